@@ -1,0 +1,1 @@
+//! The Rust SDK for Ritmo, the outbound rate limiter.

@@ -1,0 +1,1 @@
+//! Ritmo's gRPC services, waiters and dispatch.

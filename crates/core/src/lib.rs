@@ -1,0 +1,34 @@
+//! Ritmo's limits, providers, headers, messages and outcomes. No I/O and no clock.
+
+pub mod access;
+pub mod bounds;
+pub mod budget;
+pub mod headers;
+pub mod limit;
+pub mod message;
+pub mod provider;
+
+pub use budget::{BudgetId, Fingerprint, PermitId};
+pub use limit::Limit;
+pub use provider::{Provider, Providers};
+
+/// A fault in a caller's input. It never repeats a token, a number or a text.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Invalid {
+    /// The field or key at fault.
+    pub field: String,
+    /// What is wrong with it.
+    pub problem: String,
+}
+
+impl Invalid {
+    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { field: field.into(), problem: problem.into() }
+    }
+
+    /// Names the field as a part of `parent`.
+    pub fn within(self, parent: &str) -> Self {
+        Self { field: format!("{parent}.{}", self.field), ..self }
+    }
+}

@@ -1,0 +1,1 @@
+//! Reads Ritmo's message files.

@@ -1,0 +1,17 @@
+//! Compiles the `.proto` files with protox, so that building needs no protoc.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+use prost::Message;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    // `proto` links to the top-level folder, which `cargo package` copies in.
+    println!("cargo::rerun-if-changed=proto");
+    let descriptors =
+        protox::compile(["ritmo/v1/admin.proto", "ritmo/v1/outbox.proto"], ["proto"])?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+    // A derived `Debug` would put numbers and texts into any log that prints a job.
+    tonic_prost_build::configure().skip_debug([".ritmo.v1.Message"]).compile_fds(descriptors)?;
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! The generated types of Ritmo's gRPC API, package `ritmo.v1`.
+
+use std::fmt;
+
+tonic::include_proto!("ritmo.v1");
+
+/// The encoded `FileDescriptorSet` of the API, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message").field("priority", &self.priority()).finish_non_exhaustive()
+    }
+}
+
+/// Gives an enum the short names that people read and type: `bulk` for `PRIORITY_BULK`.
+macro_rules! words {
+    ($($name:ident $prefix:literal),*) => {$(
+        impl $name {
+            /// The short lower-case name.
+            pub fn word(self) -> String {
+                self.as_str_name().trim_start_matches($prefix).to_ascii_lowercase()
+            }
+
+            /// Reads a short name in any letter case.
+            pub fn from_word(word: &str) -> Option<Self> {
+                Self::from_str_name(&format!("{}{}", $prefix, word.to_ascii_uppercase()))
+                    .filter(|value| *value != Self::Unspecified)
+            }
+        }
+    )*};
+}
+
+words!(
+    Priority "PRIORITY_", Cause "CAUSE_", JobState "JOB_STATE_", Outcome "OUTCOME_",
+    LimitSource "LIMIT_SOURCE_"
+);
+
+impl Priority {
+    /// The priorities, best first.
+    pub const ALL: [Self; 3] = [Self::Urgent, Self::Normal, Self::Bulk];
+
+    /// The index into [`Self::ALL`]. An unspecified priority is normal.
+    pub fn rank(self) -> usize {
+        match self {
+            Self::Urgent => 0,
+            Self::Normal | Self::Unspecified => 1,
+            Self::Bulk => 2,
+        }
+    }
+}
+
+impl JobState {
+    /// Whether the job may still be sent without a person asking.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Queued | Self::Sending)
+    }
+}

@@ -1,0 +1,1 @@
+//! A simulated WhatsApp provider for Ritmo's demo and tests.

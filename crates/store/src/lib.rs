@@ -1,0 +1,1 @@
+//! Ritmo's Redis connections, keys and Lua scripts.

@@ -1,0 +1,1 @@
+//! Ritmo's paced HTTP send, job loop and proxy.
