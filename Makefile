@@ -1,0 +1,29 @@
+# Every target installs what it lacks, and says so first.
+
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+LINTS := $(addprefix lint-,rust proto lua shell python js)
+
+.PHONY: help run demo test lint $(LINTS) prerequisites
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+run: prerequisites ## Build Ritmo and run `ritmo up`
+	cargo run --release --locked -p ritmo -- up
+
+demo: prerequisites ## Run a small fleet against a simulated provider
+	cargo run --release --locked -p ritmo -- demo
+
+test: prerequisites ## Run every test, on a real Redis
+	TEST_REDIS_SERVER="$${TEST_REDIS_SERVER:-$$(command -v redis-server || command -v valkey-server)}" \
+		cargo test --workspace --locked
+
+lint: $(LINTS) ## Lint everything; lint-rust, lint-shell and so on do one language
+
+$(LINTS): lint-%:
+	scripts/lint $*
+
+prerequisites:
+	@command -v cargo >/dev/null || { echo "Ritmo needs Rust: see https://rustup.rs" >&2; exit 1; }
+	@scripts/need cc redis
