@@ -1,19 +1,25 @@
 //! One Redis process that a test owns.
 
 use std::{
-    net::TcpListener,
-    process::{Child, Command, Stdio},
-    thread::sleep,
-    time::Duration,
+    env, fs,
+    net::SocketAddr,
+    process::{Command, Stdio},
+    sync::Mutex,
 };
 
+use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
+
+use crate::{PATIENCE, Port, Process, block_until};
 
 /// A Redis on a free loopback port, killed on drop. `TEST_REDIS_SERVER` names the program.
 pub struct Redis {
-    child: Child,
-    port: u16,
-    _dir: TempDir,
+    process: Mutex<Process>,
+    options: Vec<String>,
+    /// The password of the user `default`, if it has one.
+    password: Option<&'static str>,
+    port: Port,
+    dir: TempDir,
 }
 
 impl Redis {
@@ -24,38 +30,88 @@ impl Redis {
 
     /// Starts one that stores nothing unless `options` say so.
     pub fn with(options: &[&str]) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        Self::configured(Port::reserve(), "", options, None)
+    }
+
+    /// `config` goes into a file, where Sentinel's changes to it survive a restart.
+    pub(crate) fn configured(
+        port: Port,
+        config: &str,
+        options: &[&str],
+        password: Option<&'static str>,
+    ) -> Self {
         let dir = TempDir::new().unwrap();
-        let program = std::env::var("TEST_REDIS_SERVER").unwrap_or("redis-server".into());
-        let child = Command::new(program)
-            .args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""])
-            .args(options)
-            .current_dir(&dir)
-            .stdout(Stdio::null())
-            .spawn()
-            .expect("these tests need redis-server; `make test` installs it");
-        let redis = Self { child, port, _dir: dir };
-        let up = (0..2000).any(|_| {
-            sleep(Duration::from_millis(10));
-            redis.query::<String>(&["PING"]).is_ok()
-        });
-        assert!(up, "Redis did not start");
+        let basics = format!("bind 127.0.0.1\nport {port}\nunixsocket redis.sock\nsave \"\"\n");
+        fs::write(dir.path().join("redis.conf"), basics + config).unwrap();
+        let options: Vec<_> = options.iter().map(ToString::to_string).collect();
+        let redis = Self { process: spawn(&dir, &options).into(), options, password, port, dir };
+        redis.await_start();
         redis
     }
 
-    pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
     }
 
-    /// Runs one command on a connection of its own.
-    pub fn query<T: redis::FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
-        redis::Cmd::new().arg(words).query(&mut redis::Client::open(self.url())?.get_connection()?)
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address())
+    }
+
+    /// Runs one command on a connection of its own, which TLS and ACL rules do not hinder.
+    pub fn query<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        let password = self.password.map(|word| format!("?pass={word}")).unwrap_or_default();
+        let url = format!("unix://{}/redis.sock{password}", self.dir.path().display());
+        let mut connection = redis::Client::open(url)?.get_connection()?;
+        connection.set_read_timeout(Some(PATIENCE))?;
+        redis::Cmd::new().arg(words).query(&mut connection)
+    }
+
+    /// Whether the text that a command such as `INFO` answers holds `part`.
+    pub fn says(&self, words: &[&str], part: &str) -> bool {
+        self.query::<String>(words).is_ok_and(|text| text.contains(part))
+    }
+
+    /// Everything that it has ever written to its append-only files.
+    pub fn appended(&self) -> Vec<u8> {
+        let files = fs::read_dir(self.dir.path().join("appendonlydir")).unwrap();
+        files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()).collect()
+    }
+
+    /// SIGKILL. Its port and its files are kept for [`Self::restart`].
+    pub fn kill(&self) {
+        self.process.lock().unwrap().kill();
+    }
+
+    /// Kills it if it runs, and starts it again on the same port and files.
+    pub fn restart(&self) {
+        self.kill();
+        *self.process.lock().unwrap() = spawn(&self.dir, &self.options);
+        self.await_start();
+    }
+
+    /// Stops it without closing its sockets. [`Self::query`] blocks until it thaws.
+    pub fn freeze(&self) {
+        self.process.lock().unwrap().freeze();
+    }
+
+    pub fn thaw(&self) {
+        self.process.lock().unwrap().thaw();
+    }
+
+    fn await_start(&self) {
+        block_until("Redis starts", || {
+            let ended = self.process.lock().unwrap().status();
+            let log = || fs::read_to_string(self.dir.path().join("redis.log")).unwrap();
+            assert!(ended.is_none(), "Redis did not start:\n{}", log());
+            self.query::<String>(&["PING"]).is_ok()
+        });
     }
 }
 
-impl Drop for Redis {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
+fn spawn(dir: &TempDir, options: &[String]) -> Process {
+    let log = fs::File::create(dir.path().join("redis.log")).unwrap();
+    let mut command = Command::new(env::var("TEST_REDIS_SERVER").unwrap_or("redis-server".into()));
+    command.arg("redis.conf").args(options).current_dir(dir);
+    command.stdin(Stdio::null()).stderr(log.try_clone().unwrap()).stdout(log);
+    Process::spawn(&mut command).expect("these tests need redis-server; `make test` installs it")
 }
