@@ -1,0 +1,115 @@
+//! The HTTP server, and the sandbox's own routes.
+
+use std::{io, thread::JoinHandle, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use ritmo_core::Limit;
+use serde::Deserialize;
+use tokio::{net::TcpListener, sync::oneshot};
+
+use crate::{
+    Delay, Shared,
+    provider::{Provider, reply},
+};
+
+const BODY_BYTES: usize = 128 << 20;
+
+type Cut = Box<dyn std::error::Error + Send + Sync>;
+
+/// The body of `POST /_change`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Change {
+    limit: Option<Limit>,
+    latency: Option<Delay>,
+    headers: Option<bool>,
+    revoke: Option<String>,
+    restore: Option<String>,
+    disconnect: Option<String>,
+    reconnect: Option<String>,
+}
+
+/// Serves until the returned sender is dropped.
+pub fn spawn(
+    listener: std::net::TcpListener,
+    shared: Shared,
+) -> io::Result<(oneshot::Sender<()>, JoinHandle<()>)> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = {
+        let _entered = runtime.enter();
+        TcpListener::from_std(listener)?
+    };
+    runtime.spawn(accept(listener, shared));
+    let (stop, stopped) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("sandbox".into()).spawn(move || {
+        let _ = runtime.block_on(stopped);
+    })?;
+    Ok((stop, thread))
+}
+
+async fn accept(listener: TcpListener, shared: Shared) {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of file descriptors, most likely: let some connections end.
+            wait(Duration::from_millis(10)).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let shared = shared.clone();
+        let service = service_fn(move |request| answer(request, shared.clone()));
+        // As at a real provider, a request that was written arrives even if its sender dies.
+        tokio::spawn(
+            http1::Builder::new().half_close(true).serve_connection(TokioIo::new(stream), service),
+        );
+    }
+}
+
+async fn answer(request: Request<Incoming>, shared: Shared) -> Result<Response<Full<Bytes>>, Cut> {
+    let (request, body) = request.into_parts();
+    let body = Limited::new(body, BODY_BYTES).collect().await?.to_bytes();
+    let response = match (&request.method, request.uri.path()) {
+        (&Method::GET, "/_score") => reply(StatusCode::OK, &shared.lock().log.score),
+        (&Method::GET, "/_log") => {
+            reply(StatusCode::OK, &shared.lock().log.arrivals().collect::<Vec<_>>())
+        }
+        (&Method::POST, "/_change") => match serde_json::from_slice::<Change>(&body) {
+            Ok(change) => {
+                change.apply(&mut shared.lock());
+                reply(StatusCode::OK, &"changed")
+            }
+            Err(error) => reply(StatusCode::BAD_REQUEST, &error.to_string()),
+        },
+        _ => {
+            let transit = shared.lock().settings.transit.draw();
+            wait(transit).await;
+            let answer = shared.lock().receive(&request, &body);
+            wait(answer.after).await;
+            answer.response.ok_or("dropped on request")?
+        }
+    };
+    Ok(response.map(Full::new))
+}
+
+/// Even a sleep of zero lasts until the timer's next tick.
+async fn wait(delay: Duration) {
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
+}
+
+impl Change {
+    fn apply(self, provider: &mut Provider) {
+        let settings = &mut provider.settings;
+        settings.limit = self.limit.or(settings.limit);
+        settings.latency = self.latency.unwrap_or(settings.latency);
+        settings.headers = self.headers.unwrap_or(settings.headers);
+        provider.revoked.extend(self.revoke.map(|token| (token, true)));
+        provider.revoked.extend(self.restore.map(|token| (token, false)));
+        provider.connected.extend(self.disconnect.map(|instance| (instance, false)));
+        provider.connected.extend(self.reconnect.map(|instance| (instance, true)));
+    }
+}
