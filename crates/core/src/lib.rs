@@ -6,6 +6,7 @@ pub mod budget;
 pub mod headers;
 pub mod limit;
 pub mod message;
+pub mod outcome;
 pub mod provider;
 
 pub use budget::{BudgetId, Fingerprint, PermitId};

@@ -1,10 +1,25 @@
 //! The APIs that Ritmo paces: Zapster and Wappfy, and those from config.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
+use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use serde::Deserialize;
 
 use crate::{Invalid, Limit, bounds};
+
+mod base_url;
+mod built_in;
+mod config;
+mod instance;
+mod template;
+#[cfg(test)]
+mod tests;
+
+pub use base_url::BaseUrl;
+pub use config::{BodyShape, ProbeConfig, ProviderConfig, SendConfig};
+pub use instance::Instance;
+use instance::Sending;
+use template::Template;
 
 /// When a request counts as having reached the provider.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -38,24 +53,99 @@ impl Plan {
     }
 }
 
-/// A `[providers.NAME]` table.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ProviderConfig {
-    pub base_url: Option<String>,
-    pub limits: Option<Vec<Limit>>,
-    pub burst: Option<u32>,
-    pub pacing: Pacing,
-    #[serde(with = "humantime_serde")]
-    pub timeout: Option<Duration>,
-}
-
+/// An API: where it is, how it authenticates, its limits and how to send.
 #[derive(Debug, Clone)]
 pub struct Provider {
     pub name: String,
     pub plan: Plan,
     /// The plan for requests that carry no token.
     pub anonymous_plan: Plan,
+    /// Absent for a provider that is used only through permits.
+    pub base_url: Option<BaseUrl>,
+    /// The certificates to trust instead of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// The longest that one request may take, from its write to the end of its answer.
+    pub timeout: Duration,
+    auth_header: HeaderName,
+    auth_scheme: String,
+    throttled_body: Template,
+    sending: Option<Sending>,
+    pub(crate) probe: Option<ProbeConfig>,
+}
+
+impl Provider {
+    /// Above the 30 to 40 s outliers of WhatsApp gateways, in which the message does arrive.
+    const TIMEOUT: Duration = Duration::from_secs(60);
+
+    fn new(name: &str, config: ProviderConfig) -> Result<Self, Invalid> {
+        let built_in = built_in::config(name, config.body_shape)?;
+        let (plan, anonymous_plan) = config.plans(&built_in)?;
+        let timeout = config.timeout.unwrap_or(Self::TIMEOUT);
+        if !(Duration::from_millis(100)..=Duration::from_secs(600)).contains(&timeout) {
+            return Err(Invalid::new("timeout", "must be from 100ms to 10m"));
+        }
+        let base_url = config.base_url.or(built_in.base_url);
+        // A scheme belongs to its header, so naming another header drops it.
+        let (header, scheme) = match config.auth_header.or(built_in.auth_header) {
+            Some(header) if !header.eq_ignore_ascii_case("authorization") => (header, ""),
+            _ => ("authorization".into(), "Bearer"),
+        };
+        let auth_scheme = config.auth_scheme.unwrap_or(scheme.into());
+        if !auth_scheme.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Invalid::new("auth_scheme", "must be one word, such as Bearer"));
+        }
+        let throttled_body = config.throttled_body.or(built_in.throttled_body).unwrap_or_default();
+        let sending = config.send.or(built_in.send).map(Sending::new).transpose();
+        let probe = config.probe.or(built_in.probe);
+        if let Some(probe) = &probe {
+            instance::check_path("probe.path", &probe.path)?;
+        }
+        Ok(Self {
+            name: name.into(),
+            plan,
+            anonymous_plan,
+            base_url: base_url.map(|url| BaseUrl::new(&url, config.allow_http)).transpose()?,
+            ca_file: config.ca_file,
+            timeout,
+            auth_header: instance::header_name("auth_header", &header)?,
+            auth_scheme,
+            throttled_body: Template::new("throttled_body", &throttled_body, &["{message}"])?,
+            sending: sending.map_err(|fault| fault.within("send"))?,
+            probe,
+        })
+    }
+
+    /// The header that shows a token to this provider.
+    pub fn credential(&self, token: &str) -> Result<(HeaderName, HeaderValue), Invalid> {
+        let value = format!("{} {token}", self.auth_scheme);
+        let mut value = HeaderValue::from_str(value.trim_start())
+            .map_err(|_| Invalid::new("token", "holds a character that no header can carry"))?;
+        value.set_sensitive(true);
+        Ok((self.auth_header.clone(), value))
+    }
+
+    /// The token in a caller's request, without its scheme. `Authorization` counts everywhere,
+    /// since Wappfy, for one, takes its dashboard's JWT there.
+    pub fn token<'a>(&self, headers: &'a HeaderMap) -> Option<&'a [u8]> {
+        let within = |header: &HeaderName, scheme: &str| {
+            let value = headers.get(header)?.as_bytes();
+            let token = match value.split_at_checked(scheme.len()) {
+                Some((word, rest @ ([] | [b' ' | b'\t', ..])))
+                    if word.eq_ignore_ascii_case(scheme.as_bytes()) =>
+                {
+                    rest
+                }
+                _ => value,
+            };
+            Some(token.trim_ascii()).filter(|token| !token.is_empty())
+        };
+        within(&self.auth_header, &self.auth_scheme).or_else(|| within(&AUTHORIZATION, "Bearer"))
+    }
+
+    /// The JSON body of a 429 in this provider's own shape.
+    pub fn throttled_body(&self, message: &str) -> String {
+        self.throttled_body.fill(&[("{message}", message)]).to_string()
+    }
 }
 
 /// Every provider, by name.
@@ -63,24 +153,18 @@ pub struct Provider {
 pub struct Providers(BTreeMap<String, Arc<Provider>>);
 
 impl Providers {
-    /// The built-in providers, with the config laid over them.
+    /// The built-in providers, with the config laid over them. A fault names its key in full.
     pub fn new(mut config: BTreeMap<String, ProviderConfig>) -> Result<Self, Invalid> {
-        let mut all = BTreeMap::new();
-        for (name, limit) in
-            [("zapster", Limit::built_in(3, 1)), ("wappfy", Limit::built_in(100, 60))]
-        {
-            let config = config.remove(name).unwrap_or_default();
-            let plan = Plan {
-                capped: config.limits.is_some(),
-                limits: Limit::ordered(config.limits.unwrap_or(vec![limit]))?,
-                burst: config.burst.unwrap_or(1),
-                strict: config.pacing == Pacing::Strict,
-                throttle_statuses: vec![429],
-            };
-            let provider = Provider { name: name.into(), anonymous_plan: plan.clone(), plan };
-            all.insert(name.to_owned(), Arc::new(provider));
+        for name in built_in::NAMES {
+            config.entry(name.into()).or_default();
         }
-        Ok(Self(all))
+        let all = config.into_iter().map(|(name, config)| {
+            let key = format!("providers.{}", name.escape_debug());
+            check_name(&key, &name)?;
+            let provider = Provider::new(&name, config).map_err(|fault| fault.within(&key))?;
+            Ok((name, Arc::new(provider)))
+        });
+        all.collect::<Result<_, _>>().map(Self)
     }
 
     pub fn get(&self, name: &str) -> Result<&Arc<Provider>, Invalid> {

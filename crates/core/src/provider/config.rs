@@ -1,0 +1,102 @@
+//! The `[providers.NAME]` table, as `docs/providers.md` describes it.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+
+use super::{Pacing, Plan};
+use crate::{Invalid, Limit};
+
+/// A `[providers.NAME]` table. What it leaves out comes from the built-in provider of that name.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderConfig {
+    pub base_url: Option<String>,
+    /// Lets tokens travel unencrypted to a host other than loopback.
+    pub allow_http: bool,
+    pub ca_file: Option<PathBuf>,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+    pub limits: Option<Vec<Limit>>,
+    pub anonymous_limits: Option<Vec<Limit>>,
+    pub burst: Option<u32>,
+    pub pacing: Pacing,
+    /// Statuses that mean "too many requests", besides 429.
+    pub throttle_statuses: Vec<u16>,
+    pub auth_header: Option<String>,
+    pub auth_scheme: Option<String>,
+    /// The JSON of the proxy's own 429.
+    pub throttled_body: Option<String>,
+    pub body_shape: Option<BodyShape>,
+    pub send: Option<SendConfig>,
+    pub probe: Option<ProbeConfig>,
+}
+
+/// Which of the two bodies in Wappfy's documentation is sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BodyShape {
+    Reference,
+    Guide,
+}
+
+/// How a message becomes a POST. Bodies are JSON in a string, since config folds the case of keys.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SendConfig {
+    pub path: String,
+    pub headers: BTreeMap<String, String>,
+    pub text_body: String,
+    pub media_body: Option<String>,
+    /// How a number is written, around `{id}`.
+    pub person: Option<String>,
+    /// How a group is written, around `{id}`.
+    pub group: Option<String>,
+    /// Other top-level keys that would pick the recipient or the instance.
+    pub reserved: Vec<String>,
+    /// A JSON pointer into a 2xx answer.
+    pub message_id: Option<String>,
+    /// A JSON pointer into any other answer.
+    pub error_code: Option<String>,
+}
+
+/// The harmless GET that shows whether a halted account is well again.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProbeConfig {
+    pub path: String,
+    /// A JSON pointer to the instance's state.
+    pub state: Option<String>,
+    /// The states in which it cannot send, besides the usual words.
+    pub not_connected: Vec<String>,
+}
+
+impl ProviderConfig {
+    /// The plans for requests with a token and without.
+    pub(super) fn plans(&self, built_in: &Self) -> Result<(Plan, Plan), Invalid> {
+        if self.burst == Some(0) {
+            return Err(Invalid::new("burst", "must be at least 1"));
+        }
+        if self.throttle_statuses.iter().any(|status| !(400..600).contains(status)) {
+            return Err(Invalid::new("throttle_statuses", "takes statuses from 400 to 599"));
+        }
+        let plan = |field: &str, set: &Option<Vec<Limit>>, start: &Option<Vec<Limit>>| {
+            let limits = set.as_ref().or(start.as_ref()).filter(|limits| !limits.is_empty());
+            let missing = || Invalid::new(field, r#"needs a limit, such as ["10/1s"]"#);
+            Ok(Plan {
+                limits: Limit::ordered(limits.ok_or_else(missing)?.clone())
+                    .map_err(|fault| Invalid::new(field, fault.problem))?,
+                capped: set.is_some(),
+                burst: self.burst.unwrap_or(1),
+                strict: self.pacing == Pacing::Strict,
+                throttle_statuses: [&[429], &self.throttle_statuses[..]].concat(),
+            })
+        };
+        let with_token = plan("limits", &self.limits, &built_in.limits)?;
+        let anonymous = match (&self.anonymous_limits, &built_in.anonymous_limits) {
+            (None, None) => with_token.clone(),
+            (set, start) => plan("anonymous_limits", set, start)?,
+        };
+        Ok((with_token, anonymous))
+    }
+}
