@@ -1,0 +1,186 @@
+//! One coordinator's gRPC API, through the generated clients alone.
+
+use std::{fmt::Display, ops::Range};
+
+use ritmo_core::Fingerprint;
+use ritmo_proto::{
+    AccountStatus, AcquireRequest, Budget, Counts, EnqueueRequest, GetRequest, Job, JobState,
+    Message, Permit, ReportRequest, StatusRequest, admin_client::AdminClient, budget::Owner,
+    outbox_client::OutboxClient, permits_client::PermitsClient, report_request::Fate,
+};
+use ritmo_testkit::{PATIENCE, eventually};
+use tonic::{
+    Request, Status,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Channel, Endpoint},
+};
+
+use super::ACCOUNT;
+
+#[derive(Clone)]
+pub struct Api {
+    pub channel: Channel,
+    key: Key,
+}
+
+#[derive(Clone)]
+pub struct Key(Option<String>);
+
+type Keyed = InterceptedService<Channel, Key>;
+
+impl Interceptor for Key {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(key) = &self.0 {
+            let value = format!("Bearer {key}").parse().unwrap();
+            request.metadata_mut().insert("authorization", value);
+        }
+        Ok(request)
+    }
+}
+
+impl Api {
+    pub fn new(url: String) -> Self {
+        Self::at(Endpoint::from_shared(url).unwrap())
+    }
+
+    pub fn at(endpoint: Endpoint) -> Self {
+        Self { channel: endpoint.timeout(PATIENCE).connect_lazy(), key: Key(None) }
+    }
+
+    pub fn with_key(&self, key: &str) -> Self {
+        Self { channel: self.channel.clone(), key: Key(Some(key.into())) }
+    }
+
+    pub fn permits(&self) -> PermitsClient<Keyed> {
+        PermitsClient::with_interceptor(self.channel.clone(), self.key.clone())
+    }
+
+    pub fn outbox(&self) -> OutboxClient<Keyed> {
+        OutboxClient::with_interceptor(self.channel.clone(), self.key.clone())
+    }
+
+    pub fn admin(&self) -> AdminClient<Keyed> {
+        AdminClient::with_interceptor(self.channel.clone(), self.key.clone())
+    }
+
+    pub async fn acquire(&self, request: AcquireRequest) -> Result<Permit, Status> {
+        Ok(self.permits().acquire(request).await?.into_inner().permit.unwrap())
+    }
+
+    pub async fn report(&self, report: ReportRequest) {
+        self.permits().report(report).await.unwrap();
+    }
+
+    /// Gives the jobs' ids.
+    pub async fn try_enqueue(
+        &self,
+        account: &str,
+        batch: &str,
+        messages: Vec<Message>,
+    ) -> Result<Vec<String>, Status> {
+        let (account, batch) = (account.into(), batch.into());
+        let request = EnqueueRequest { account, batch, messages, dry_run: false };
+        let jobs = self.outbox().enqueue(request).await?.into_inner().jobs;
+        Ok(jobs.into_iter().map(|job| job.job_id).collect())
+    }
+
+    /// Queues for [`ACCOUNT`], and gives the jobs' ids.
+    pub async fn enqueue(&self, messages: Vec<Message>) -> Vec<String> {
+        self.try_enqueue(ACCOUNT, "", messages).await.unwrap()
+    }
+
+    pub async fn enqueue_one(&self, message: Message) -> String {
+        self.enqueue(vec![message]).await.remove(0)
+    }
+
+    pub async fn try_job(&self, id: &str) -> Result<Job, Status> {
+        Ok(self.outbox().get(GetRequest { job_id: id.into() }).await?.into_inner().job.unwrap())
+    }
+
+    pub async fn job(&self, id: &str) -> Job {
+        self.try_job(id).await.unwrap()
+    }
+
+    /// Waits until the job is in this state.
+    pub async fn await_state(&self, id: &str, state: JobState) -> Job {
+        let reached = async || self.try_job(id).await.is_ok_and(|job| job.state() == state);
+        eventually(&format!("job {id} is {}", state.word()), reached).await;
+        self.job(id).await
+    }
+
+    /// Waits until the job is neither queued nor sending.
+    pub async fn settled(&self, id: &str) -> Job {
+        let settled = async || self.try_job(id).await.is_ok_and(|job| !job.state().is_open());
+        eventually(&format!("job {id} is settled"), settled).await;
+        self.job(id).await
+    }
+
+    pub async fn try_status(&self, account: &str) -> Result<AccountStatus, Status> {
+        let request = StatusRequest { account: account.into() };
+        Ok(self.admin().status(request).await?.into_inner().accounts.remove(0))
+    }
+
+    /// Waits until the account's status passes `check`, and gives that status.
+    pub async fn await_status(
+        &self,
+        account: &str,
+        what: &str,
+        check: impl Fn(&AccountStatus) -> bool,
+    ) -> AccountStatus {
+        let mut passed = None;
+        eventually(&format!("{account} {what}"), async || {
+            passed = self.try_status(account).await.ok().filter(&check);
+            passed.is_some()
+        })
+        .await;
+        passed.unwrap()
+    }
+
+    /// Waits until none of the account's jobs is queued or sending.
+    pub async fn drained(&self, account: &str) -> Counts {
+        let done = |status: &AccountStatus| {
+            status.counts.is_some_and(|counts| counts.queued + counts.sending == 0)
+        };
+        self.await_status(account, "is drained", done).await.counts.unwrap()
+    }
+}
+
+/// The phone number of the nth person.
+pub fn number(person: usize) -> String {
+    format!("55119{person:08}")
+}
+
+pub fn message(person: usize, text: impl Display) -> Message {
+    Message { to: number(person), text: text.to_string(), ..Message::default() }
+}
+
+/// For each of these people, the text `hello N`.
+pub fn messages(people: Range<usize>) -> Vec<Message> {
+    people.map(|person| message(person, format!("hello {person}"))).collect()
+}
+
+/// The Zapster budget of a token.
+pub fn budget(token: &str) -> Budget {
+    let owner = Owner::TokenFingerprint(Fingerprint::of(token).to_string());
+    Budget { provider: "zapster".into(), owner: Some(owner) }
+}
+
+/// Asks for a permit from a token's budget, and promises no report.
+pub fn ask(token: &str, max_wait_seconds: f64) -> AcquireRequest {
+    let (budget, max_wait_seconds) = (Some(budget(token)), Some(max_wait_seconds));
+    AcquireRequest { budget, max_wait_seconds, ..AcquireRequest::default() }
+}
+
+/// Reports a request that was written and answered just now.
+pub fn answered(permit: &Permit, status: u32, headers: &[(&str, &str)]) -> ReportRequest {
+    let header = |&(name, value): &(&str, &str)| ritmo_proto::Header {
+        name: name.into(),
+        value: value.into(),
+    };
+    ReportRequest {
+        permit_id: permit.id.clone(),
+        fate: Some(Fate::Status(status)),
+        headers: headers.iter().map(header).collect(),
+        ..ReportRequest::default()
+    }
+}

@@ -1,0 +1,10 @@
+//! Real `ritmo` processes, on a real Redis, against the sandbox.
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a test fails by panicking"
+)]
+
+#[allow(dead_code, unused_imports)]
+mod harness;
