@@ -2,7 +2,7 @@
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-LINTS := $(addprefix lint-,rust proto lua shell python js)
+LINTS := $(addprefix lint-,rust proto lua shell python js chart alerts)
 
 .PHONY: help run demo test lint $(LINTS) prerequisites
 

@@ -1,0 +1,1 @@
+../../helm/ritmo/files/alerts.yml

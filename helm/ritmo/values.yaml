@@ -1,0 +1,153 @@
+image:
+  # No image is published: build deploy/Dockerfile, push it, and name it here.
+  repository: ritmo
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# What workers send for. With none there are no workers, and Ritmo serves permits and the proxy.
+# `tokenSecret` names an existing Secret; the other keys are those of [accounts.NAME].
+#   shop:
+#     provider: zapster
+#     instance: xy9rexnkwobmgg3tehgvs
+#     tokenSecret: {name: zapster, key: token}
+accounts: {}
+
+# Any other part of Ritmo's config file, laid over what the chart writes. It lands in a ConfigMap,
+# so keep secrets out.
+#   providers: {zapster: {limits: [5/1s]}}
+#   outbox: {retention: 30d}
+config: {}
+
+auth:
+  # A Secret with one entry for each name under `keys`. Without it the chart generates the keys
+  # once and keeps them across upgrades, which `helm template` and Argo CD cannot do.
+  existingSecret: ""
+  # Each key's roles. To rotate one, add a name, move its users over, then set the old one to null.
+  keys:
+    admin: [admin]
+    app: [permits, enqueue]
+    metrics: [metrics]
+    proxy: [permits]
+    worker: [worker]
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it. Naming one turns on TLS
+  # for gRPC and the proxy. It must cover RELEASE-coordinator.NAMESPACE.svc and RELEASE-proxy.NAMESPACE.svc.
+  existingSecret: ""
+  # Coordinators also demand a client certificate signed by ca.crt. Ritmo's own pods show tls.crt.
+  mutual: false
+
+tracing:
+  # An OTLP/gRPC collector, such as http://jaeger.observability:4317. Other OTEL_* go in `env`.
+  endpoint: ""
+
+# How long a stopping pod may take to finish its sends. Keep it above every provider's `timeout`
+# (60s unless changed). The pod's grace period is 15 seconds more.
+shutdownSeconds: 70
+
+# Added to every Ritmo pod.
+env: []
+volumes: []
+volumeMounts: []
+
+coordinator:
+  # The key that `ritmo` commands show inside these pods and in `helm test`.
+  apiKey: admin
+  replicas: 2
+  autoscaling: &autoscaling
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 8
+    # Percent of the CPU request.
+    targetCPU: 70
+  resources:
+    requests: {cpu: 250m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+worker:
+  # The key that workers show to coordinators.
+  apiKey: worker
+  replicas: 2
+  autoscaling: *autoscaling
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+proxy:
+  enabled: true
+  # The key that the proxy shows to coordinators.
+  apiKey: proxy
+  replicas: 2
+  autoscaling: *autoscaling
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+redis:
+  # Your own Redis, without its password. Empty runs the bundled one.
+  #   rediss://ritmo@redis.example:6379
+  #   redis+sentinel://ritmo@s1:26379,s2:26379,s3:26379/mymaster
+  #   redis+cluster://ritmo@r1:6379,r2:6379
+  url: ""
+  # Entries of existing Secrets, each as {name: ..., key: ...}. Without `passwordSecret` the
+  # bundled Redis gets a generated password.
+  passwordSecret: {}
+  sentinelPasswordSecret: {}
+  caSecret: {}
+  # One pod that fsyncs every write. While it restarts nothing is sent and nothing is lost.
+  bundled:
+    image: redis:8.2-alpine
+    # When full it refuses new jobs. Keep this under half of the memory limit, to leave room for
+    # rewriting its file.
+    maxmemory: 900mb
+    storage: 8Gi
+    storageClassName: ""
+    resources:
+      requests: {cpu: 250m, memory: 256Mi}
+      limits: {memory: 2Gi}
+    priorityClassName: ""
+    nodeSelector: {}
+    tolerations: []
+    affinity: {}
+
+# Set these to null where the cluster assigns ids, as OpenShift does.
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+
+networkPolicy:
+  enabled: true
+  # Who may reach gRPC and the proxy: by default, this namespace.
+  clients:
+    - podSelector: {}
+  # Who may reach the telemetry port, whose /metrics also wants a key: by default, any namespace.
+  scrapers:
+    - namespaceSelector: {}
+
+# These two need the Prometheus Operator. `labels` are for its selectors.
+serviceMonitor:
+  enabled: false
+  apiKey: metrics
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
