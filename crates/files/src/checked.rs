@@ -42,7 +42,8 @@ pub struct Summary {
     pub repeats: u64,
     /// Rows that equal an earlier row, key and all. They are not among the messages.
     pub merged: u64,
-    /// The latest `not_before`, in seconds since 1970, or 0.
+    /// The earliest and the latest `not_before`, in seconds since 1970. None counts as 0.
+    pub first_start: i64,
     pub last_start: i64,
     pub ignored_headings: BTreeSet<String>,
     pub encoding: &'static str,
@@ -113,7 +114,7 @@ impl<'a> Checker<'a> {
             options,
             keys: Keys::default(),
             faults: Faults::default(),
-            summary: Summary { encoding: encoding.name(), ..Summary::default() },
+            summary: Summary { encoding: encoding.name(), first_start: i64::MAX, ..Summary::default() },
             rows: BufWriter::new(tempfile::tempfile()?),
         })
     }
@@ -164,8 +165,9 @@ impl<'a> Checker<'a> {
         summary.messages += 1;
         summary.bulk += u64::from(row.message.priority() == Priority::Bulk);
         summary.own_keys += u64::from(row.own_key);
-        summary.last_start =
-            row.message.not_before.map_or(0, |at| at.seconds).max(summary.last_start);
+        let start = row.message.not_before.map_or(0, |at| at.seconds);
+        summary.first_start = summary.first_start.min(start);
+        summary.last_start = summary.last_start.max(start);
         let bytes = row.encode_to_vec();
         self.rows.write_all(&(bytes.len() as u32).to_le_bytes())?;
         self.rows.write_all(&bytes)

@@ -18,7 +18,7 @@ use std::{
     io::{self, Read, Seek},
 };
 
-use encoding_rs::Encoding;
+pub use encoding_rs::Encoding;
 use prost_types::Timestamp;
 use ritmo_core::Invalid;
 use ritmo_proto::Priority;
