@@ -27,3 +27,11 @@ $(LINTS): lint-%:
 prerequisites:
 	@command -v cargo >/dev/null || { echo "Ritmo needs Rust: see https://rustup.rs" >&2; exit 1; }
 	@scripts/need cc redis
+
+.PHONY: check-deploy
+check-deploy: prerequisites ## Try the chart, Compose, image, traces and dashboard (Linux, as root)
+	scripts/need openssl wget ss buildah
+	scripts/tools helm kubectl kube-apiserver kube-controller-manager etcd docker-compose \
+		jaeger-all-in-one prometheus pip:deploy/check/requirements.txt
+	cargo build --locked -p ritmo
+	.tools/venv/bin/pytest -v -p no:cacheprovider deploy/check
