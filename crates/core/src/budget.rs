@@ -24,7 +24,7 @@ impl fmt::Display for Fingerprint {
 }
 
 /// A budget's name in Redis: `zapster:t:` and 32 digits of a fingerprint, `zapster:n:` and a name,
-/// or `zapster:anonymous`.
+/// `zapster:a:` and an account, or `zapster:anonymous`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BudgetId(Arc<str>);
 
@@ -48,6 +48,11 @@ impl BudgetId {
 
     pub fn anonymous(provider: &str) -> Self {
         Self([provider, ":anonymous"].concat().into())
+    }
+
+    /// The budget of an account whose token is not known yet.
+    pub fn stand_in(provider: &str, account: &str) -> Self {
+        Self([provider, ":a:", account].concat().into())
     }
 
     pub fn provider(&self) -> &str {
@@ -84,7 +89,7 @@ impl FromStr for BudgetId {
         let owner = id.split_once(':').map_or("", |(_, owner)| owner);
         let valid = match owner.split_once(':') {
             Some(("t", digits)) => digits.len() == Self::DIGITS,
-            Some(("n", name)) => bounds::name("name", name).is_ok(),
+            Some(("n" | "a", name)) => bounds::name("name", name).is_ok(),
             _ => owner == "anonymous",
         };
         valid.then(|| Self(id.into())).ok_or_else(|| Invalid::new("budget", "is not a budget's id"))

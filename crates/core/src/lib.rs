@@ -4,6 +4,8 @@ pub mod access;
 pub mod bounds;
 pub mod budget;
 pub mod headers;
+pub mod latency;
+pub mod lesson;
 pub mod limit;
 pub mod message;
 pub mod outcome;

@@ -1,4 +1,5 @@
 //! The generated types of Ritmo's gRPC API, package `ritmo.v1`.
+#![allow(clippy::large_enum_variant, reason = "generated code")]
 
 use std::fmt;
 

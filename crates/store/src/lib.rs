@@ -1,1 +1,53 @@
 //! Ritmo's Redis connections, keys and Lua scripts.
+//!
+//! A decision that must be atomic is made in `lua/`. This crate packs its arguments, sends it to
+//! the right primary, and waits for durability where a promise needs it.
+
+pub mod budget;
+mod config;
+mod error;
+mod keys;
+mod link;
+pub mod outbox;
+pub mod registry;
+mod script;
+
+use std::{sync::Arc, time::Duration};
+
+pub use config::RedisConfig;
+pub use error::StoreError;
+use link::Link;
+pub use link::{Hint, Observer};
+use ritmo_proto::Finding;
+use tokio::sync::broadcast;
+
+/// A handle on Redis: single, under Sentinel, or a Cluster. Clones share their connections.
+#[derive(Clone)]
+pub struct Store(Arc<Link>);
+
+impl Store {
+    /// Checks the config. Connects on first use, and from then on reconnects by itself.
+    pub fn new(config: &RedisConfig) -> Result<Self, StoreError> {
+        Ok(Self(Arc::new(Link::new(config)?)))
+    }
+
+    /// Says whether this Redis can keep the promises, and how to mend it if not.
+    pub async fn check(&self) -> Vec<Finding> {
+        self.0.check().await
+    }
+
+    /// Waits until a primary answers (`true`), or until none does (`false`).
+    pub async fn until_ready_is(&self, ready: bool) {
+        self.0.until_ready_is(ready).await;
+    }
+
+    /// What other coordinators have changed. Hints can get lost, so keep a timer behind them.
+    pub fn hints(&self) -> broadcast::Receiver<Hint> {
+        self.0.hints()
+    }
+
+    /// Has `observer` told the name, time and success of every script call. The first one set stays.
+    pub fn observe(&self, observer: impl Fn(&'static str, Duration, bool) + Send + Sync + 'static) {
+        self.0.observe(Box::new(observer));
+    }
+}

@@ -1,0 +1,100 @@
+//! The `Admin` service.
+
+pub mod status;
+
+use ritmo_core::{Invalid, Limit, access::Role};
+use ritmo_proto::{
+    BudgetStatus, CheckRequest, CheckResponse, PauseRequest, PauseResponse, ResumeRequest,
+    ResumeResponse, SetLimitRequest, SetLimitResponse, StatusRequest, StatusResponse, Target,
+    admin_server::Admin, target::Kind,
+};
+use ritmo_store::budget::Order;
+use tonic::{Request, Response, Status};
+
+use crate::{Coordinator, fault::Fault};
+
+#[tonic::async_trait]
+impl Admin for Coordinator {
+    async fn status(
+        &self,
+        request: Request<StatusRequest>,
+    ) -> Result<Response<StatusResponse>, Status> {
+        let role = if request.get_ref().account.is_empty() { Role::Admin } else { Role::Enqueue };
+        self.call(("Admin", "Status"), role, request, async |request| {
+            let only = Some(request.account).filter(|account| !account.is_empty());
+            Ok(StatusResponse { accounts: status::of_accounts(self, only).await? })
+        })
+        .await
+    }
+
+    async fn pause(
+        &self,
+        request: Request<PauseRequest>,
+    ) -> Result<Response<PauseResponse>, Status> {
+        self.call(("Admin", "Pause"), Role::Admin, request, async |request| {
+            Ok(PauseResponse { budget: Some(order(self, request.target, Order::Pause).await?) })
+        })
+        .await
+    }
+
+    async fn resume(
+        &self,
+        request: Request<ResumeRequest>,
+    ) -> Result<Response<ResumeResponse>, Status> {
+        self.call(("Admin", "Resume"), Role::Admin, request, async |request| {
+            Ok(ResumeResponse { budget: Some(order(self, request.target, Order::Resume).await?) })
+        })
+        .await
+    }
+
+    async fn set_limit(
+        &self,
+        request: Request<SetLimitRequest>,
+    ) -> Result<Response<SetLimitResponse>, Status> {
+        self.call(("Admin", "SetLimit"), Role::Admin, request, async |request| {
+            let limits: Result<Vec<Limit>, _> =
+                request.limits.iter().map(|limit| limit.parse()).collect();
+            let limits =
+                Limit::ordered(limits.map_err(|error| Invalid::new("limits", error.to_string()))?)?;
+            Ok(SetLimitResponse {
+                budget: Some(order(self, request.target, Order::Cap(limits)).await?),
+            })
+        })
+        .await
+    }
+
+    async fn check(
+        &self,
+        request: Request<CheckRequest>,
+    ) -> Result<Response<CheckResponse>, Status> {
+        self.call(("Admin", "Check"), Role::Admin, request, async |_| {
+            Ok(CheckResponse { findings: self.store.check().await })
+        })
+        .await
+    }
+}
+
+async fn order(
+    coordinator: &Coordinator,
+    target: Option<Target>,
+    order: Order,
+) -> Result<BudgetStatus, Fault> {
+    let directory = &coordinator.directory;
+    let budget = match target.and_then(|target| target.kind) {
+        Some(Kind::Account(account)) => {
+            let budget = directory.settled_budget(&account).await?;
+            if order == Order::Resume {
+                coordinator.store.outbox(&account).unhalt().await?;
+            }
+            budget
+        }
+        Some(Kind::Budget(budget)) => {
+            directory.refresh().await?;
+            directory.budget(Some(&budget))?.0
+        }
+        None => return Err(Invalid::new("target", "set account or budget").into()),
+    };
+    let (status, _) = directory.order(&budget, &order).await?;
+    tracing::info!(%budget, ?order, "operator's order");
+    Ok(status)
+}

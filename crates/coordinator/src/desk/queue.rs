@@ -1,0 +1,124 @@
+//! The waiters of one budget, by priority and then by age.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ritmo_store::budget::Ask;
+use tokio::time::Instant;
+
+use super::{Reply, Want};
+
+/// The most permits that one priority asks for in a step.
+const MOST_ASKED: u16 = 1024;
+
+/// A waiter's rank, and its number in order of arrival.
+pub type Place = (usize, u64);
+
+pub struct Waiter {
+    pub reply: Reply,
+    pub since: Instant,
+    pub deadline: Option<Instant>,
+    pub cost: u32,
+    pub will_report: bool,
+    pub most_permits: u16,
+}
+
+impl Waiter {
+    pub fn new(want: &Want, reply: Reply, now: Instant) -> Self {
+        let Want { cost, will_report, most_permits, max_wait, .. } = *want;
+        Self {
+            reply,
+            since: now,
+            deadline: max_wait.map(|wait| now + wait),
+            cost,
+            will_report,
+            most_permits,
+        }
+    }
+
+    /// What it adds to the backlog. One who only tries is nobody's reason to wait.
+    pub fn weight(&self) -> u64 {
+        if self.deadline == Some(self.since) { 0 } else { self.cost.into() }
+    }
+
+    pub fn fits(&self, ask: &Ask) -> bool {
+        (self.cost, self.will_report) == (ask.cost, ask.will_report)
+    }
+}
+
+#[derive(Default)]
+pub struct Queue {
+    waiters: BTreeMap<Place, Waiter>,
+    deadlines: BTreeSet<(Instant, Place)>,
+    backlog: [u64; 3],
+}
+
+impl Queue {
+    pub fn len(&self) -> usize {
+        self.waiters.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiters.is_empty()
+    }
+
+    pub fn insert(&mut self, place: Place, waiter: Waiter) {
+        self.backlog[place.0] += waiter.weight();
+        self.deadlines.extend(waiter.deadline.map(|deadline| (deadline, place)));
+        self.waiters.insert(place, waiter);
+    }
+
+    pub fn remove(&mut self, place: Place) -> Option<Waiter> {
+        let waiter = self.waiters.remove(&place)?;
+        self.backlog[place.0] -= waiter.weight();
+        if let Some(deadline) = waiter.deadline {
+            self.deadlines.remove(&(deadline, place));
+        }
+        Some(waiter)
+    }
+
+    pub fn first(&self) -> Option<Place> {
+        self.waiters.keys().next().copied()
+    }
+
+    pub fn head(&self, rank: usize) -> Option<(Place, &Waiter)> {
+        self.of_rank(rank, 0).next()
+    }
+
+    /// The waiters of one rank from arrival number `from` on.
+    pub fn of_rank(&self, rank: usize, from: u64) -> impl Iterator<Item = (Place, &Waiter)> {
+        self.waiters.range((rank, from)..(rank + 1, 0)).map(|(place, waiter)| (*place, waiter))
+    }
+
+    pub fn first_deadline(&self) -> Option<(Instant, Place)> {
+        self.deadlines.first().copied()
+    }
+
+    /// The cost of all who wait with this rank or a better one.
+    pub fn backlog_to(&self, rank: usize) -> u64 {
+        self.backlog[..=rank].iter().sum()
+    }
+
+    /// For each rank, the run of like waiters at its head.
+    pub fn asks(&self, now: Instant) -> Vec<Ask> {
+        let ask = |rank: usize| {
+            let mut waiters = self.of_rank(rank, 0).map(|(_, waiter)| waiter).peekable();
+            let head = waiters.next()?;
+            let second = waiters.peek().map_or(now, |waiter| waiter.since);
+            let mut ask = Ask {
+                rank,
+                permits: head.most_permits,
+                cost: head.cost,
+                will_report: head.will_report,
+                backlog: self.backlog[rank].try_into().unwrap_or(u32::MAX),
+                ages: [head.since, second].map(|since| now.saturating_duration_since(since)),
+            };
+            while let Some(waiter) =
+                waiters.next_if(|waiter| ask.permits < MOST_ASKED && waiter.fits(&ask))
+            {
+                ask.permits += waiter.most_permits;
+            }
+            Some(ask)
+        };
+        (0..3).filter_map(ask).collect()
+    }
+}

@@ -1,0 +1,51 @@
+//! Checks messages and queues them.
+
+use ritmo_core::{Invalid, bounds, message};
+use ritmo_proto::{EnqueueRequest, EnqueueResponse};
+use ritmo_store::outbox::{Admission, Admit};
+use tracing::{Instrument, Span};
+
+use crate::{Coordinator, fault::Fault, trace, unique_id};
+
+pub async fn enqueue(
+    coordinator: &Coordinator,
+    request: EnqueueRequest,
+) -> Result<EnqueueResponse, Fault> {
+    let EnqueueRequest { account, batch, mut messages, dry_run } = request;
+    bounds::label("batch", &batch)?;
+    if messages.len() > bounds::PAGE {
+        return Err(Invalid::new(
+            "messages",
+            format!("takes at most {} in one call", bounds::PAGE),
+        )
+        .into());
+    }
+    for (place, message) in messages.iter_mut().enumerate() {
+        message::normalize(message)
+            .map_err(|invalid| invalid.within(&format!("messages[{place}]")))?;
+        if message.key.is_empty() {
+            message.key = unique_id();
+        }
+    }
+    coordinator.directory.account(&account).await?;
+
+    let traceparents =
+        if dry_run { Vec::new() } else { trace::of_messages(&Span::current(), messages.len()) };
+    let admit = Admit {
+        batch: &batch,
+        traceparents: &traceparents,
+        dry_run,
+        max_backlog: coordinator.max_backlog,
+    };
+    let span = tracing::info_span!(
+        "redis enqueue",
+        otel.kind = "client",
+        db.system.name = "redis",
+        db.operation.name = "EVALSHA"
+    );
+    match coordinator.store.outbox(&account).enqueue(&messages, admit).instrument(span).await? {
+        Admission::Queued(jobs) => Ok(EnqueueResponse { jobs }),
+        Admission::Conflicts(places) => Err(Fault::Conflicts(places)),
+        Admission::BacklogFull => Err(Fault::BacklogFull(coordinator.max_backlog)),
+    }
+}

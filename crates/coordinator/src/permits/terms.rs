@@ -1,0 +1,87 @@
+//! Reads the permit protocol's requests into the desk's terms, and writes its permits.
+
+use std::time::{Duration, SystemTime};
+
+use ritmo_core::{Invalid, PermitId, bounds, headers, lesson::Lesson};
+use ritmo_proto::{AcquireRequest, Permit, Priority, ReportRequest, report_request};
+use ritmo_store::budget::Fate;
+
+use crate::{
+    desk::{Granted, Notice, Want},
+    directory::Directory,
+    trace,
+};
+
+/// No request lasts this long, and a report this old changes nothing.
+const OLDEST_REPORT: Duration = Duration::from_secs(31 * 86_400);
+
+pub fn want(directory: &Directory, request: &AcquireRequest) -> Result<Want, Invalid> {
+    let (budget, pace) = directory.budget(request.budget.as_ref())?;
+    let priority =
+        Priority::try_from(request.priority).map_err(|_| Invalid::new("priority", "is unknown"))?;
+    if request.cost > bounds::COST {
+        return Err(Invalid::new("cost", format!("is over {}", bounds::COST)));
+    }
+    let max_wait = match request.max_wait_seconds {
+        Some(seconds) => bounds::seconds("max_wait_seconds", seconds, bounds::LONGEST_WAIT)?,
+        None => bounds::DEFAULT_WAIT,
+    };
+    Ok(Want {
+        budget,
+        pace,
+        rank: priority.rank(),
+        cost: request.cost.max(1),
+        will_report: request.will_report,
+        most_permits: 1,
+        max_wait: Some(max_wait),
+    })
+}
+
+pub fn permit(granted: &Granted) -> Permit {
+    // A grant that was under way for another may predate the one who gets it.
+    let from = granted.at.max(granted.asked_at);
+    Permit {
+        id: granted.id(0).to_string(),
+        waited_seconds: (from - granted.asked_at).as_secs_f64(),
+        fresh_seconds: granted.stale_at.saturating_duration_since(from).as_secs_f64(),
+        cause: granted.cause.into(),
+    }
+}
+
+/// Reads a report, and counts it. A 429 shows as a pause under `traceparent`.
+pub fn notice(
+    directory: &Directory,
+    report: &ReportRequest,
+    traceparent: &str,
+) -> Result<Notice, Invalid> {
+    let permit: PermitId = report.permit_id.parse()?;
+    let pace =
+        directory.pace(&permit.budget).map_err(|invalid| invalid.within("permit_id"))?.clone();
+    let answered_ago =
+        bounds::seconds("answered_seconds_ago", report.answered_seconds_ago, OLDEST_REPORT)?;
+    let written_ago = report
+        .written_seconds_ago
+        .map(|ago| bounds::seconds("written_seconds_ago", ago, OLDEST_REPORT));
+    let latency =
+        written_ago.transpose()?.and_then(|written_ago| written_ago.checked_sub(answered_ago));
+    if report.headers.len() > bounds::REPORT_HEADERS {
+        return Err(Invalid::new("headers", format!("takes at most {}", bounds::REPORT_HEADERS)));
+    }
+    let (fate, status) = match report.fate {
+        Some(report_request::Fate::Unused(true)) => (Fate::Unused, 0),
+        Some(report_request::Fate::NoAnswer(true)) => (Fate::NoAnswer, 0),
+        Some(report_request::Fate::Status(status @ 100..=999)) => {
+            let lines =
+                report.headers.iter().map(|header| (header.name.as_str(), header.value.as_str()));
+            let hints = headers::read(lines, SystemTime::now() - answered_ago);
+            let lesson = Lesson::new(pace.plan.plan(), status as u16, hints);
+            if lesson.throttled {
+                trace::throttled(traceparent, lesson.wait);
+            }
+            (Fate::Answered(lesson), status as u16)
+        }
+        _ => return Err(Invalid::new("fate", "set unused, no_answer, or an HTTP status")),
+    };
+    pace.meter.reported(&fate, status);
+    Ok(Notice { permit, pace, fate, latency, answered_ago })
+}

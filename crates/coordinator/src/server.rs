@@ -1,0 +1,123 @@
+//! Serves gRPC, and keeps up with Redis meanwhile.
+
+use std::{pin::pin, time::Duration};
+
+use ritmo_core::bounds;
+use ritmo_proto::{
+    admin_server::AdminServer, outbox_server::OutboxServer, permits_server::PermitsServer,
+};
+use ritmo_store::Hint;
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::sync::CancellationToken;
+use tonic::transport::{Error, Server, server::TcpIncoming};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use crate::Coordinator;
+
+/// After this, or up to half as long again, a client is asked to reconnect, so that new
+/// coordinators get their share. Its open calls and streams go on.
+const CONNECTION_AGE: Duration = Duration::from_secs(120);
+const STREAMS_PER_CONNECTION: u32 = 100_000;
+/// How long a stop waits for open calls, and then for reports to reach Redis.
+const LINGER: Duration = Duration::from_secs(3);
+/// The timer behind hints about the registry.
+const REFRESH_EVERY: Duration = Duration::from_secs(5);
+
+impl Coordinator {
+    /// Serves until `stop`. Then it refuses its waiters and ends its streams, so that they move on.
+    pub async fn serve(&self, listener: TcpListener, stop: CancellationToken) -> Result<(), Error> {
+        let (health, health_service) = tonic_health::server::health_reporter();
+        self.set_ready(&health, false).await;
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(ritmo_proto::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let mut server = Server::builder()
+            .max_connection_age(CONNECTION_AGE.mul_f64(1.0 + fastrand::f64() / 2.0))
+            .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            // Waiters may all cancel at once, which must not look like an attack.
+            .http2_max_pending_accept_reset_streams(Some(STREAMS_PER_CONNECTION as usize))
+            .http2_keepalive_interval(Some(Duration::from_secs(10)))
+            .http2_keepalive_timeout(Some(Duration::from_secs(20)));
+        if let Some(tls) = self.tls.clone() {
+            server = server.tls_config(tls)?;
+        }
+        let router = server
+            .add_service(health_service)
+            .add_optional_service(reflection().build_v1().ok())
+            .add_optional_service(reflection().build_v1alpha().ok())
+            .add_service(
+                PermitsServer::new(self.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
+            )
+            .add_service(
+                OutboxServer::new(self.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
+            )
+            .add_service(AdminServer::new(self.clone()));
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let mut serving =
+            pin!(router.serve_with_incoming_shutdown(incoming, self.stopping.cancelled()));
+
+        let desk = tokio::spawn(self.desk.clone().run(self.store.clone()));
+        let result = tokio::select! {
+            result = &mut serving => Some(result),
+            () = self.follow_readiness(&health) => None,
+            () = self.follow_hints() => None,
+            () = stop.cancelled() => None,
+        };
+        self.set_ready(&health, false).await;
+        self.desk.close();
+        self.stopping.cancel();
+        let result = match result {
+            Some(result) => result,
+            // A health watch never ends by itself.
+            None => timeout(LINGER, serving).await.unwrap_or(Ok(())),
+        };
+        let _ = timeout(LINGER, self.desk.flush()).await;
+        desk.abort();
+        result
+    }
+
+    async fn set_ready(&self, health: &HealthReporter, ready: bool) {
+        self.ready.send_replace(ready);
+        self.metrics.ready.set(ready.into());
+        let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+        for service in ["", "ritmo.v1.Permits", "ritmo.v1.Outbox", "ritmo.v1.Admin"] {
+            health.set_service_status(service, status).await;
+        }
+    }
+
+    async fn follow_readiness(&self, health: &HealthReporter) {
+        for ready in [true, false].into_iter().cycle() {
+            self.store.until_ready_is(ready).await;
+            self.set_ready(health, ready).await;
+        }
+    }
+
+    async fn follow_hints(&self) {
+        let mut hints = self.store.hints();
+        let mut refresh = tokio::time::interval(REFRESH_EVERY);
+        refresh.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut known = Vec::new();
+        loop {
+            let hint = tokio::select! {
+                hint = hints.recv() => hint.unwrap_or(Hint::Everything),
+                _ = refresh.tick() => Hint::Registry,
+            };
+            if let Hint::Outbox(account) = &hint {
+                self.dispatcher(account).nudge();
+                continue;
+            }
+            let _ = self.directory.refresh().await;
+            // Every account has a dispatcher, workers or not, since that also does its upkeep.
+            let accounts = self.directory.accounts();
+            for name in accounts
+                .iter()
+                .filter(|name| hint == Hint::Everything || known.binary_search(*name).is_err())
+            {
+                self.dispatcher(name).nudge();
+            }
+            known = accounts;
+        }
+    }
+}

@@ -1,0 +1,75 @@
+-- A budget is one packed string. It is unpacked into these locals and not into a table, because a
+-- table for each budget would cost more than the decision itself. Times are in milliseconds.
+
+local pack, unpack, sub = struct.pack, struct.unpack, string.sub
+local floor, ceil, min, max, NEVER = math.floor, math.ceil, math.min, math.max, math.huge
+
+-- The guard, as a share of the window. 4.5% covers the jitter of a calm long-distance link.
+local LEAST_GUARD, MOST_GUARD = 0.045, 0.1
+
+local now, skew -- the budget's own time, which is `clock + skew` and never goes back
+local born, number -- the numbers of its first and its next permit; a permit takes `cost` numbers
+local due, gap -- when spacing allows the next permit, and the spacing itself
+local guard
+local throttled_until, paused -- the provider's pause, and an operator's (0 or 1)
+local streak_from -- after a 429, the permit number from which a success ends the streak; else 0
+local told_end, told_reset -- until `told_reset`, the provider has room only for numbers below `told_end`
+local spread -- whether that room is spread over the time left (0 or 1)
+local plan_id, review_at -- the limits are worked out again when the plan changes, and at `review_at`
+local keep_until
+local skipped = { 0, 0, 0 } -- by priority: permits that went to others while it waited
+local out, pending -- the cost of all unreported permits, and their records
+local rivals -- waiters at other coordinators
+local lessons -- what answers and operators have taught; unpacked only when needed
+
+-- The limits, shortest window first. `own` is the part of each that we let ourselves use.
+local limits, requests, window, source, own, used, held = 0, {}, {}, {}, {}, {}, {}
+
+local durable -- whether this step must reach the append-only file
+
+local STATE = '<ddddddddddddddffBBBi4Hc0Hc0Hc0'
+local LIMIT = '<dddddHc0'
+
+local function create()
+  now, skew = clock, 0
+  -- Numbers start from the clock, so that a report from an earlier life matches no permit of this one.
+  number = floor(clock * 1000)
+  born, due, gap, guard = number, 0, 0, LEAST_GUARD
+  throttled_until, paused, told_end, told_reset, spread = 0, 0, 0, 0, 0
+  plan_id, review_at, keep_until, skipped[2], skipped[3] = 0, 0, 0, 0, 0
+  streak_from, out, pending, rivals, lessons, limits = 0, 0, '', '', '', 0
+end
+
+local function load(state)
+  local last, at
+  last, skew, born, number, due, gap, guard, throttled_until, told_end, told_reset, review_at, keep_until, out,
+    streak_from, skipped[2], skipped[3], spread, paused, limits, plan_id, pending, rivals, lessons, at =
+    unpack(STATE, state)
+  for i = 1, limits do
+    requests[i], window[i], source[i], own[i], used[i], held[i], at = unpack(LIMIT, state, at)
+  end
+  now = clock + skew
+  if now < last then
+    now, skew = last, last - clock
+  end
+end
+
+local function save(key)
+  local state = pack(STATE, now, skew, born, number, due, gap, guard, throttled_until, told_end, told_reset,
+    review_at, keep_until, out, streak_from, skipped[2], skipped[3], spread, paused, limits, plan_id,
+    #pending, pending, #rivals, rivals, #lessons, lessons)
+  for i = 1, limits do
+    state = state .. pack(LIMIT, requests[i], window[i], source[i], own[i], used[i], #held[i], held[i])
+  end
+  -- The slots of a short window are free again before Redis has restarted, so they are not worth an fsync.
+  redis.set_repl((durable or window[limits] > 2000) and redis.REPL_ALL or redis.REPL_REPLICA)
+  if keep_until == NEVER then
+    redis.call('SET', key, state)
+  else
+    redis.call('SET', key, state, 'EX', max(0, ceil((keep_until - now) / 1000)) + 5)
+  end
+end
+
+local function keep(time)
+  if time > keep_until then keep_until = time end
+end

@@ -1,0 +1,122 @@
+-- Works out the limits from the plan, the provider's headers and the operator's cap.
+
+local BUILT_IN, CONFIG, PROVIDER, OPERATOR = 1, 2, 3, 4
+local PAIR, PAIR_SIZE = '<I4I4', 8 -- requests, window
+
+local plan, capped, burst, strict -- this step's plan; `plan` is a list of pairs
+
+local cap -- the operator's pairs
+local learned, learned_until -- the provider's pairs
+local ceiling, raise_at, quiet -- a cut of the shortest limit after 429s that nothing else explains
+local streak, episode, strikes, struck_at -- 429s in a row, and the first permit number after the last one
+local newest -- the newest permit whose answer was read
+local prior_end, prior_remaining, prior_at, calm_after -- the last answer that the next is compared with
+local opened_by -- the provider's present window opened no later than this
+local excess, watched -- requests counted by the provider that were not ours, and the time watched for them
+local shared_until, shared_window, shared_own
+
+local LESSONS = '<dddddddddddddddddddBc0Bc0'
+local lessons_open
+
+local function open_lessons()
+  if lessons_open then return end
+  lessons_open = true
+  learned_until, ceiling, raise_at, quiet, streak, episode, strikes, struck_at, newest, prior_end, prior_remaining,
+    prior_at, calm_after, opened_by, excess, watched, shared_until, shared_window, shared_own, cap, learned =
+    unpack(LESSONS, lessons ~= '' and lessons or string.rep('\0', 19 * 8 + 2))
+end
+
+local function close_lessons()
+  if not lessons_open then return end
+  lessons_open = false
+  lessons = pack(LESSONS, learned_until, ceiling, raise_at, quiet, streak, episode, strikes, struck_at, newest,
+    prior_end, prior_remaining, prior_at, calm_after, opened_by, excess, watched, shared_until, shared_window,
+    shared_own, #cap, cap, #learned, learned)
+end
+
+local function each_pair(pairs, visit)
+  for at = 1, #pairs, PAIR_SIZE do visit(unpack(PAIR, pairs, at)) end
+end
+
+-- The limits that apply, as a list of { window, requests, source }, shortest window first.
+local function wanted_limits()
+  local by_window, start_rate, believed = {}, 0, {}
+  each_pair(plan, function(count, length)
+    start_rate = max(start_rate, count / length)
+    if capped then by_window[length] = { length, count, CONFIG } end
+  end)
+  each_pair(cap, function(count, length) by_window[length] = { length, count, OPERATOR } end)
+  each_pair(learned, function(count, length)
+    -- No plan is a thousand times the usual one, so such a header must not open the budget.
+    if not by_window[length] and count / length > 1000 * start_rate then return end
+    believed[length] = true
+    if not by_window[length] or count < by_window[length][2] then by_window[length] = { length, count, PROVIDER } end
+  end)
+  if not next(believed) then
+    each_pair(plan, function(count, length) by_window[length] = by_window[length] or { length, count, BUILT_IN } end)
+  end
+  local list = {}
+  for _, limit in pairs(by_window) do list[#list + 1] = limit end
+  table.sort(list, function(a, b) return a[1] < b[1] end)
+  return list
+end
+
+-- A new window inherits the slots of the longest old one, so that a change gives no free refill.
+local function set_limits(list)
+  local old, longest = {}, limits > 0 and window[limits]
+  for i = 1, limits do old[window[i]] = held[i] end
+  limits = #list
+  for i, limit in ipairs(list) do
+    window[i], requests[i], source[i], used[i], held[i] = limit[1], limit[2], limit[3], 0, ''
+    local from = old[window[i]] and window[i] or longest
+    for at = 1, from and #old[from] or 0, HELD_SIZE do
+      local free_at, cost = unpack(HELD, old[from], at)
+      hold_for(i, free_at - from + window[i], cost)
+    end
+  end
+end
+
+local function set_spacing()
+  local _, usual_window = unpack(PAIR, plan)
+  -- Spacing widens with the guard, which is what a leaky bucket needs after a 429.
+  local share, new_gap = 0.95 + 2.7 * (guard - LEAST_GUARD), 0
+  for i = 1, limits do
+    -- The plan's own window stays spaced, so that a cap on a shorter one cannot speed sending up.
+    if i == 1 or window[i] <= usual_window then new_gap = max(new_gap, share * window[i] / own[i]) end
+  end
+  if due > now and new_gap < gap then due = now + (due - now) * new_gap / gap end
+  gap = new_gap
+end
+
+local function review()
+  open_lessons()
+  if learned_until <= now then learned = '' end
+  set_limits(wanted_limits())
+  if ceiling > 0 and raise_at <= now then
+    ceiling, raise_at = ceiling + max(1, floor(ceiling / 10)), now + 5 * window[1]
+  end
+  if ceiling >= requests[1] then ceiling = 0 end
+  for i = 1, limits do
+    own[i] = shared_until > now and shared_window == window[i] and min(requests[i], shared_own) or requests[i]
+  end
+  if ceiling > 0 then own[1] = min(own[1], ceiling) end
+  set_spacing()
+  review_at = min(learned ~= '' and learned_until or NEVER, ceiling > 0 and raise_at or NEVER,
+    shared_until > now and shared_until or NEVER)
+end
+
+local PAUSE, RESUME, SET_CAP = 1, 2, 3
+
+local function obey(order, pairs)
+  open_lessons()
+  if order == PAUSE then
+    paused = 1
+  elseif order == RESUME and paused == 1 then
+    paused, due = 0, max(due, now)
+  elseif order == SET_CAP then
+    cap, ceiling = pairs, 0
+  end
+  review()
+  keep_until = (paused == 1 or cap ~= '') and NEVER or max(throttled_until, now + 2 * window[limits] + 120000)
+  durable = true
+end

@@ -1,0 +1,80 @@
+-- An account's outbox. KEYS[1] holds its counters and halts, and is the prefix of all its other keys.
+-- ARGV[1] is the account's name. Times are whole milliseconds.
+
+local call, prefix, now = redis.call, KEYS[1] .. ':', math.floor(clock)
+local NEVER = 2 ^ 52
+
+-- `ritmo.v1.JobState`
+local QUEUED, SENDING, SENT, FAILED, UNKNOWN, CANCELLED, EXPIRED = 1, 2, 3, 4, 5, 6, 7
+-- The states that go after the retention. Failed and unknown jobs wait for a person.
+local FINISHED = { [SENT] = true, [CANCELLED] = true, [EXPIRED] = true }
+local URGENT, NORMAL, BULK = 1, 2, 3
+
+local stored = call('GET', KEYS[1])
+local outbox = stored and cmsgpack.unpack(stored) or {
+  last_id = now, -- ids start from the clock, so that one from before a wipe names no later job
+  turn = 0, -- orders batches, and the jobs of one recipient
+  ready = { 0, 0, 0 }, -- claimable jobs, by priority
+  skipped = 0, -- normal jobs claimed while a bulk one waited
+  bulk_at = 0, -- the end of `bulk_gap`
+  failures = 0, -- in a row
+  halts = {}, -- by token fingerprint, or '*' for the whole account
+  upkeep_at = NEVER,
+}
+local news = false -- whether other coordinators should look again
+
+local function text(number)
+  return string.format('%d', number)
+end
+local NOW = text(now)
+
+local function next_turn()
+  outbox.turn = outbox.turn + 1
+  return text(outbox.turn)
+end
+
+local function remind(time)
+  if time < outbox.upkeep_at then outbox.upkeep_at, news = time, true end
+end
+
+local function load_job(id)
+  local job = call('GET', prefix .. 'job:' .. id)
+  return job and cmsgpack.unpack(job)
+end
+
+local function save_job(job)
+  call('SET', prefix .. 'job:' .. job.id, cmsgpack.pack(job))
+end
+
+local DIGIT = { '1', '2', '3', '4', '5', '6', '7' }
+
+local function state_key(state, batch)
+  return prefix .. 'state:' .. DIGIT[state] .. (batch and ':' .. batch or '')
+end
+
+local function ended_key(state)
+  return prefix .. 'ended:' .. DIGIT[state]
+end
+
+local function unindex(job)
+  call('ZREM', state_key(job.state), job.id)
+  if job.batch then call('ZREM', state_key(job.state, job.batch), job.id) end
+  if FINISHED[job.state] then call('ZREM', ended_key(job.state), job.id) end
+end
+
+local function set_state(job, state)
+  if job.state then unindex(job) end
+  job.state, job.updated = state, now
+  call('ZADD', state_key(state), job.id, job.id)
+  if job.batch then call('ZADD', state_key(state, job.batch), job.id, job.id) end
+  if FINISHED[state] then
+    call('ZADD', ended_key(state), NOW, job.id)
+    remind(now + 1000) -- only upkeep knows the retention
+  end
+end
+
+-- Always writes, even after a replay that changed nothing: WAIT covers only a connection's own writes.
+local function commit()
+  call('SET', KEYS[1], cmsgpack.pack(outbox))
+  if news then call('PUBLISH', 'ritmo:v1:outbox', ARGV[1]) end
+end

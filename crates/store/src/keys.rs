@@ -1,0 +1,68 @@
+//! Every Redis key and channel that Rust names. An outbox's other keys extend its own, in
+//! `lua/outbox/shared`.
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use ritmo_core::BudgetId;
+use sha2::{Digest, Sha256};
+
+/// Has no version in its name, so that every Ritmo finds it.
+pub(crate) const FORMAT: &str = "ritmo:format";
+
+pub(crate) const ACCOUNTS: &str = "ritmo:v1:{registry}:accounts";
+pub(crate) const ALIASES: &str = "ritmo:v1:{registry}:aliases";
+pub(crate) const BUDGET_USERS: &str = "ritmo:v1:{registry}:users";
+pub(crate) const REGISTRY_VERSION: &str = "ritmo:v1:{registry}:version";
+pub(crate) const STREAMS: &str = "ritmo:v1:{registry}:streams";
+pub(crate) const SERVING: &str = "ritmo:v1:{registry}:serving";
+
+pub(crate) const OUTBOX_CHANNEL: &str = "ritmo:v1:outbox";
+pub(crate) const REGISTRY_CHANNEL: &str = "ritmo:v1:registry";
+
+/// A brace in a name would end its hash tag early.
+const BRACES: &AsciiSet = &CONTROLS.add(b'{').add(b'}').add(b'%');
+
+fn tagged(kind: &str, name: &str) -> String {
+    let mut key = String::with_capacity(kind.len() + name.len() + 2);
+    key.extend([kind, "{"].into_iter().chain(utf8_percent_encode(name, BRACES)).chain(["}"]));
+    key
+}
+
+pub(crate) fn budget(id: &BudgetId) -> String {
+    tagged("ritmo:v1:budget:", id.as_str())
+}
+
+pub(crate) fn outbox(account: &str) -> String {
+    tagged("ritmo:v1:outbox:", account)
+}
+
+/// Stands for a recipient in key names, which Redis repeats in its errors and its slow log.
+pub(crate) fn recipient(to: &str) -> String {
+    hex::encode(&Sha256::digest(to)[..12])
+}
+
+/// The Cluster slot of a key that was made here.
+pub(crate) fn slot(key: &str) -> u16 {
+    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
+    crc16::State::<crc16::XMODEM>::calculate(tag.map_or(key, |(tag, _)| tag).as_bytes()) % 16384
+}
+
+#[cfg(test)]
+mod tests {
+    use ritmo_testkit::Redis;
+
+    use super::*;
+
+    #[test]
+    fn slots_agree_with_redis_even_for_names_with_braces() {
+        let bus = ritmo_testkit::Port::reserve();
+        let redis =
+            Redis::with(&["--cluster-enabled", "yes", "--cluster-port", &bus.number().to_string()]);
+        for key in [FORMAT.to_owned(), outbox("shop"), outbox("}{a}é"), outbox("{}")] {
+            let job = format!("{key}:state:1:{{batch}}");
+            assert_eq!(redis.query::<u16>(&["CLUSTER", "KEYSLOT", &key]).unwrap(), slot(&key));
+            if key != FORMAT {
+                assert_eq!(redis.query::<u16>(&["CLUSTER", "KEYSLOT", &job]).unwrap(), slot(&key));
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The Lua scripts, each joined from its parts.
+
+use std::sync::LazyLock;
+
+pub(crate) struct Script {
+    pub name: &'static str,
+    pub text: String,
+    pub sha: String,
+}
+
+#[cfg(not(test))]
+const CLOCK: &str = include_str!("../lua/clock.lua");
+/// Tests set the time. No build but this crate's own tests holds this text.
+#[cfg(test)]
+const CLOCK: &str = concat!(
+    include_str!("../lua/clock.lua"),
+    "clock = tonumber(redis.call('GET', 'test:clock')) or clock\n"
+);
+
+/// A full Redis must still pace and drain.
+const EVEN_WHEN_FULL: &str = "#!lua flags=allow-oom\n";
+const ONLY_WITH_ROOM: &str = "#!lua\n";
+
+impl Script {
+    fn new(name: &'static str, flags: &str, parts: &[&str]) -> Self {
+        let text = [flags, CLOCK, &parts.concat()].concat();
+        let sha = redis::Script::new(&text).get_hash().to_owned();
+        Self { name, text, sha }
+    }
+}
+
+macro_rules! lua {
+    ($($path:literal),*) => { concat!($(include_str!(concat!("../lua/", $path, ".lua"))),*) };
+}
+
+macro_rules! scripts {
+    ($($id:ident: $name:literal, $flags:ident, $parts:expr;)*) => {$(
+        pub(crate) static $id: LazyLock<Script> = LazyLock::new(|| Script::new($name, $flags, &$parts));
+    )*};
+}
+
+const BUDGET: &str = lua!(
+    "budget/1_state",
+    "budget/2_slots",
+    "budget/3_limits",
+    "budget/4_sharing",
+    "budget/5_reports",
+    "budget/6_turns",
+    "budget/7_step"
+);
+const JOB: &str = lua!("outbox/shared/1_job");
+const QUEUE: &str = lua!("outbox/shared/2_queue");
+const ATTEMPT: &str = lua!("outbox/shared/3_attempt");
+const UPKEEP: &str = lua!("outbox/shared/4_upkeep");
+const SELECT: &str = lua!("outbox/shared/5_select");
+
+scripts! {
+    STEP: "step", EVEN_WHEN_FULL, [BUDGET];
+    ENQUEUE: "enqueue", ONLY_WITH_ROOM, [JOB, QUEUE, lua!("outbox/enqueue")];
+    LOOK: "look", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, UPKEEP, lua!("outbox/look")];
+    CLAIM: "claim", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, UPKEEP, lua!("outbox/claim")];
+    TALLY: "tally", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, UPKEEP, lua!("outbox/tally")];
+    SETTLE: "settle", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, lua!("outbox/settle")];
+    DISOWN: "disown", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, lua!("outbox/disown")];
+    UNHALT: "unhalt", EVEN_WHEN_FULL, [JOB, lua!("outbox/unhalt")];
+    READ: "read", EVEN_WHEN_FULL, [JOB, SELECT, lua!("outbox/read")];
+    RETRY: "retry", EVEN_WHEN_FULL, [JOB, QUEUE, SELECT, lua!("outbox/retry")];
+    CANCEL: "cancel", EVEN_WHEN_FULL, [JOB, QUEUE, SELECT, lua!("outbox/cancel")];
+    REGISTER: "register", EVEN_WHEN_FULL, [lua!("registry/register")];
+    PRESENCE: "presence", EVEN_WHEN_FULL, [lua!("registry/presence")];
+    PRESENT: "present", EVEN_WHEN_FULL, [lua!("registry/present")];
+}
