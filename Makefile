@@ -35,3 +35,17 @@ check-deploy: prerequisites ## Try the chart, Compose, image, traces and dashboa
 		jaeger-all-in-one prometheus pip:deploy/check/requirements.txt
 	cargo build --locked -p ritmo
 	.tools/venv/bin/pytest -v -p no:cacheprovider deploy/check
+
+FUZZ_SECONDS ?= 30
+
+.PHONY: fuzz
+fuzz: prerequisites ## Fuzz each parser for FUZZ_SECONDS
+	@scripts/need c++
+	@command -v cargo-fuzz >/dev/null || { echo "Installing cargo-fuzz into .tools" >&2; \
+		cargo install --locked --root .tools cargo-fuzz; }
+	@# Ritmo has no unsafe code, and without a sanitizer stable Rust is enough.
+	set -e; for target in $$(cargo fuzz list); do \
+		mkdir -p fuzz/corpus/$$target; \
+		cargo fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target \
+			-- -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1; \
+	done
