@@ -23,10 +23,7 @@ const IGNORED_HEADINGS: usize = 20;
 pub struct Row {
     #[prost(uint64, tag = 1)]
     pub number: u64,
-    /// The file gave its key, which may therefore belong to another message in the outbox.
-    #[prost(bool, tag = 2)]
-    pub own_key: bool,
-    #[prost(message, required, tag = 3)]
+    #[prost(message, required, tag = 2)]
     pub message: Message,
 }
 
@@ -36,7 +33,7 @@ pub struct Summary {
     pub messages: u64,
     /// How many of them are bulk.
     pub bulk: u64,
-    /// How many have a key from the file.
+    /// Rows with a key of their own, which may belong to another message in the outbox.
     pub own_keys: u64,
     /// Rows with no key that equal an earlier row. Each is a message of its own.
     pub repeats: u64,
@@ -156,15 +153,15 @@ impl<'a> Checker<'a> {
         message.not_before = message.not_before.or(self.options.not_before);
         message.expires_at = message.expires_at.or(self.options.expires_at);
         message::normalize(&mut message)?;
+        self.summary.own_keys += u64::from(own_key);
         let new = !own_key || self.keys.claim(number, &message)?;
-        Ok(new.then_some(Row { number, own_key, message }))
+        Ok(new.then_some(Row { number, message }))
     }
 
     fn keep(&mut self, row: &Row) -> io::Result<()> {
         let summary = &mut self.summary;
         summary.messages += 1;
         summary.bulk += u64::from(row.message.priority() == Priority::Bulk);
-        summary.own_keys += u64::from(row.own_key);
         let start = row.message.not_before.map_or(0, |at| at.seconds);
         summary.first_start = summary.first_start.min(start);
         summary.last_start = summary.last_start.max(start);
