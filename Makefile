@@ -40,7 +40,7 @@ FUZZ_SECONDS ?= 30
 
 .PHONY: fuzz
 fuzz: prerequisites ## Fuzz each parser for FUZZ_SECONDS
-	@scripts/need c++
+	@scripts/need g++
 	@command -v cargo-fuzz >/dev/null || { echo "Installing cargo-fuzz into .tools" >&2; \
 		cargo install --locked --root .tools cargo-fuzz; }
 	@# Ritmo has no unsafe code, and without a sanitizer stable Rust is enough.
