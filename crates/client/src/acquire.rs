@@ -1,0 +1,75 @@
+//! One caller's wait for a permit.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use ritmo_core::bounds;
+use ritmo_proto::{Cause, Priority};
+use tracing::Span;
+
+use crate::{Budget, Client, Error, Permit, exchange::Want, trace};
+
+/// A request for a permit. Set its options, then await it.
+#[derive(Debug, Clone)]
+#[must_use = "nothing is asked for until it is awaited"]
+pub struct Acquire {
+    client: Client,
+    budget: Budget,
+    priority: Priority,
+    cost: u32,
+    max_wait: Duration,
+}
+
+impl Acquire {
+    pub(crate) fn new(client: Client, budget: Budget) -> Self {
+        Self { client, budget, priority: Priority::Normal, cost: 1, max_wait: bounds::DEFAULT_WAIT }
+    }
+
+    /// Sets its place among the waiters. The default is normal.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// Sets how many requests the provider counts this one as. The default is 1.
+    pub fn cost(self, cost: u32) -> Self {
+        Self { cost, ..self }
+    }
+
+    /// Sets the longest wait: zero only tries, the default is 30 s, and the most is an hour.
+    pub fn max_wait(self, max_wait: Duration) -> Self {
+        Self { max_wait, ..self }
+    }
+
+    async fn run(self) -> Result<Permit, Error> {
+        bounds::seconds("max_wait", self.max_wait.as_secs_f64(), bounds::LONGEST_WAIT)?;
+        let hash = self.budget.hash()?;
+        let give_up = Instant::now() + self.max_wait;
+        loop {
+            let want = Want {
+                budget: self.budget.clone(),
+                hash,
+                priority: self.priority,
+                cost: self.cost,
+                give_up,
+                traceparent: trace::traceparent(&Span::current()),
+            };
+            let grant = self.client.exchange().ask(want).await?;
+            let permit = Permit::new(self.client.clone(), hash, grant);
+            if permit.is_fresh() {
+                return Ok(permit);
+            }
+            if Instant::now() >= give_up {
+                return Err(Error::Refused { retry_after: Duration::ZERO, cause: Cause::Budget });
+            }
+        }
+    }
+}
+
+impl IntoFuture for Acquire {
+    type Output = Result<Permit, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.run())
+    }
+}

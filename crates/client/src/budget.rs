@@ -1,0 +1,57 @@
+//! Names the quota that a request spends.
+
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
+
+use ritmo_core::{BudgetId, Fingerprint, Invalid};
+use ritmo_proto::budget::Owner;
+
+/// The shared state of one quota. Cheap to clone. A faulty name shows as an error of `acquire`.
+#[derive(Debug, Clone)]
+pub struct Budget(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    proto: ritmo_proto::Budget,
+    hash: Result<u64, Invalid>,
+}
+
+impl Budget {
+    /// The budget of a token. Only the token's SHA-256 is kept, and only that leaves the process.
+    pub fn token(provider: impl Into<String>, token: impl AsRef<[u8]>) -> Self {
+        Self::new(provider.into(), Owner::TokenFingerprint(Fingerprint::of(token).to_string()))
+    }
+
+    /// A budget that joins tokens which the provider counts together.
+    pub fn named(provider: impl Into<String>, name: impl Into<String>) -> Self {
+        Self::new(provider.into(), Owner::Name(name.into()))
+    }
+
+    /// The one budget of a provider's requests that carry no token.
+    pub fn anonymous(provider: impl Into<String>) -> Self {
+        Self::new(provider.into(), Owner::Anonymous(true))
+    }
+
+    /// The budget as the gRPC API names it.
+    pub fn to_proto(&self) -> ritmo_proto::Budget {
+        self.0.proto.clone()
+    }
+
+    fn new(provider: String, owner: Owner) -> Self {
+        let proto = ritmo_proto::Budget { provider, owner: Some(owner) };
+        let hash = BudgetId::try_from(&proto).map(shared_hash);
+        Self(Arc::new(Inner { proto, hash: hash.map_err(|fault| fault.within("budget")) }))
+    }
+
+    /// Picks the budget's coordinator.
+    pub(crate) fn hash(&self) -> Result<u64, Invalid> {
+        self.0.hash.clone()
+    }
+}
+
+/// A hash that every process of a fleet agrees on. Where they do not, only Redis works harder.
+pub(crate) fn shared_hash(value: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}

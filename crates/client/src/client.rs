@@ -1,0 +1,136 @@
+//! The handle on a fleet of coordinators.
+
+use std::{fmt, sync::Arc};
+
+use ritmo_core::Invalid;
+use ritmo_proto::{admin_client, outbox_client};
+use tokio::{runtime, sync::watch};
+use tonic::{Status, metadata::AsciiMetadataValue, transport::ClientTlsConfig};
+
+use crate::{
+    Acquire, Budget, Error, Transport,
+    coordinators::{Coordinators, Credentials, Seed},
+    exchange::Exchange,
+};
+
+/// The generated `Outbox` client, as [`Client::outbox`] hands it over.
+pub type OutboxClient = outbox_client::OutboxClient<Transport>;
+/// The generated `Admin` client, as [`Client::admin`] hands it over.
+pub type AdminClient = admin_client::AdminClient<Transport>;
+
+/// A handle on a fleet of coordinators. Clones share their connections.
+///
+/// It connects on first use. Only [`acquire`](Self::acquire) and [`ready`](Self::ready) start
+/// background tasks, which end when the last clone and the last permit are dropped.
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    coordinators: Arc<Coordinators>,
+    exchange: Arc<Exchange>,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.exchange.close();
+    }
+}
+
+/// The settings of a [`Client`].
+#[must_use]
+pub struct Builder {
+    urls: Vec<String>,
+    api_key: Option<String>,
+    tls: Option<ClientTlsConfig>,
+}
+
+impl Builder {
+    /// Shows this key with every call.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Sets the roots and the identity for `https` URLs. The default trusts the system's roots.
+    pub fn tls(self, tls: ClientTlsConfig) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Checks the settings. Call it inside a tokio runtime.
+    pub fn build(self) -> Result<Client, Error> {
+        let runtime = runtime::Handle::try_current()
+            .map_err(|_| Invalid::new("client", "must be built inside a tokio runtime"))?;
+        if self.urls.is_empty() {
+            return Err(Invalid::new("coordinator.urls", "is empty").into());
+        }
+        let seeds = self.urls.iter().map(|url| Seed::new(url, self.tls.as_ref()));
+        let credentials = Credentials(self.api_key.as_deref().map(bearer).transpose()?);
+        let coordinators =
+            Arc::new(Coordinators::new(seeds.collect::<Result<_, _>>()?, credentials));
+        let exchange = Exchange::new(coordinators.clone(), runtime);
+        Ok(Client(Arc::new(Inner { coordinators, exchange })))
+    }
+}
+
+fn bearer(key: &str) -> Result<AsciiMetadataValue, Invalid> {
+    let mut value = AsciiMetadataValue::try_from(format!("Bearer {key}"))
+        .map_err(|_| Invalid::new("api_key", "holds a character that no header can carry"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+impl Client {
+    /// A client with no API key. A URL's name may resolve to any number of coordinators.
+    pub fn new(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
+        Self::builder(urls).build()
+    }
+
+    /// Starts the settings of a client.
+    pub fn builder(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Builder {
+        let urls = urls.into_iter().map(|url| url.as_ref().to_owned()).collect();
+        Builder { urls, api_key: None, tls: None }
+    }
+
+    /// Waits for a permit, once awaited. Dropping the future cancels the wait.
+    pub fn acquire(&self, budget: &Budget) -> Acquire {
+        Acquire::new(self.clone(), budget.clone())
+    }
+
+    /// Follows whether some coordinator is reachable and says that it is serving.
+    pub fn ready(&self) -> watch::Receiver<bool> {
+        self.0.exchange.ready()
+    }
+
+    /// Waits, for a few seconds at most, until coordinators have read the reports made so far.
+    /// Call it before the process exits. Callers that still wait for a permit lose their place.
+    pub async fn flush(&self) {
+        self.0.exchange.flush().await;
+    }
+
+    /// Runs a raw `Outbox` call, and runs it again on another coordinator after `UNAVAILABLE`.
+    pub async fn outbox<T, F>(&self, mut call: impl FnMut(OutboxClient) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        self.0.coordinators.call(|transport| call(OutboxClient::new(transport))).await
+    }
+
+    /// Runs a raw `Admin` call, and runs it again on another coordinator after `UNAVAILABLE`.
+    pub async fn admin<T, F>(&self, mut call: impl FnMut(AdminClient) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        // The status of many thousand accounts is past the default of 4 MiB.
+        let client = |transport| AdminClient::new(transport).max_decoding_message_size(usize::MAX);
+        self.0.coordinators.call(|transport| call(client(transport))).await
+    }
+
+    pub(crate) fn exchange(&self) -> &Arc<Exchange> {
+        &self.0.exchange
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,97 @@
+//! Paces any HTTP client that is a tower service.
+
+use std::{
+    task::{Context, Poll},
+    time::{Duration, Instant},
+};
+
+use futures_util::future::BoxFuture;
+use http::{Request, Response};
+use ritmo_core::bounds;
+use ritmo_proto::Priority;
+use tower::{BoxError, Layer, Service, ServiceExt};
+
+use crate::{Budget, Client};
+
+/// Makes each request wait for a permit, and reports its answer.
+///
+/// A [`Budget`] or a [`Priority`] in a request's extensions overrides the layer's own. A failure
+/// to get a permit is a boxed [`Error`](crate::Error), and nothing was sent. A 429 is reported and
+/// returned. Put retries outside this layer, so that each try takes a permit.
+///
+/// The layer cannot see when a request is written, so it is counted at its answer. That never
+/// earns a 429, but on a one-second window it uses less of the budget than the proxy does.
+#[derive(Debug, Clone)]
+pub struct PaceLayer {
+    client: Client,
+    budget: Budget,
+    max_wait: Duration,
+}
+
+impl PaceLayer {
+    /// Paces requests under `budget`.
+    pub fn new(client: Client, budget: Budget) -> Self {
+        Self { client, budget, max_wait: bounds::DEFAULT_WAIT }
+    }
+
+    /// Sets the longest wait for a permit. The default is 30 s.
+    #[must_use]
+    pub fn max_wait(self, max_wait: Duration) -> Self {
+        Self { max_wait, ..self }
+    }
+}
+
+impl<S> Layer<S> for PaceLayer {
+    type Service = Pace<S>;
+
+    fn layer(&self, inner: S) -> Pace<S> {
+        Pace { layer: self.clone(), inner }
+    }
+}
+
+/// The service of a [`PaceLayer`].
+#[derive(Debug, Clone)]
+pub struct Pace<S> {
+    layer: PaceLayer,
+    inner: S,
+}
+
+impl<S, B, R> Service<Request<B>> for Pace<S>
+where
+    S: Service<Request<B>, Response = Response<R>> + Clone + Send + 'static,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+    B: Send + 'static,
+{
+    type Response = Response<R>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Response<R>, BoxError>>;
+
+    /// Always ready: a request that waits for its permit must not hold the inner service's room.
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let PaceLayer { client, budget, max_wait } = &self.layer;
+        let acquire = client
+            .acquire(request.extensions().get().unwrap_or(budget))
+            .priority(request.extensions().get().copied().unwrap_or(Priority::Normal));
+        let (max_wait, mut inner) = (*max_wait, self.inner.clone());
+        Box::pin(async move {
+            let began = Instant::now();
+            let mut permit = loop {
+                let wait = max_wait.saturating_sub(began.elapsed());
+                let permit = acquire.clone().max_wait(wait).await?;
+                inner.ready().await.map_err(Into::into)?;
+                if permit.is_fresh() {
+                    break permit;
+                }
+            };
+            permit.sending();
+            let response = inner.call(request).await.map_err(Into::into)?;
+            permit.answered(response.status(), response.headers());
+            Ok(response)
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! Leave to make one request now.
+
+use std::{mem, time::Instant};
+
+use http::{HeaderMap, StatusCode};
+use ritmo_proto::Cause;
+
+use crate::{Client, exchange::Grant, report::Fate};
+
+/// Leave to make one request now. It reports itself exactly once.
+///
+/// Dropped before [`written`](Self::written) or [`sending`](Self::sending), it is reported as
+/// unused and its slot is free again. Dropped after, it is reported as unanswered.
+#[derive(Debug)]
+#[must_use = "a permit that is dropped goes back unused"]
+pub struct Permit {
+    client: Client,
+    hash: u64,
+    grant: Grant,
+    stage: Stage,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Stage {
+    Unused,
+    Sending,
+    Written(Instant),
+    Reported,
+}
+
+impl Permit {
+    pub(crate) fn new(client: Client, hash: u64, grant: Grant) -> Self {
+        Self { client, hash, grant, stage: Stage::Unused }
+    }
+
+    /// When it goes stale. Do not write the request after that: drop it and ask again.
+    pub fn deadline(&self) -> Instant {
+        self.grant.deadline
+    }
+
+    /// Whether the request may still be written.
+    pub fn is_fresh(&self) -> bool {
+        Instant::now() < self.deadline()
+    }
+
+    /// What the wait for it was for, if there was one.
+    pub fn cause(&self) -> Cause {
+        self.grant.cause
+    }
+
+    /// Notes that an HTTP client has the request and will write it at a moment that you cannot
+    /// see. The request is then counted at its answer.
+    pub fn sending(&mut self) {
+        self.stage = Stage::Sending;
+    }
+
+    /// Notes that the request is being written now, on a connection that is already open.
+    pub fn written(&mut self) {
+        self.written_at(Instant::now());
+    }
+
+    /// Notes when the request was written.
+    pub fn written_at(&mut self, moment: Instant) {
+        self.stage = Stage::Written(moment);
+    }
+
+    /// Reports the answer, whose head came just now.
+    pub fn answered(self, status: StatusCode, headers: &HeaderMap) {
+        let fate = Fate::answered(self.written_moment(), status, headers);
+        self.report(fate);
+    }
+
+    /// Reports that the request may have been written, and that no answer came.
+    pub fn no_answer(self) {
+        let fate = Fate::no_answer(self.written_moment());
+        self.report(fate);
+    }
+
+    /// Reports a fate that was noted elsewhere.
+    pub fn report(mut self, fate: Fate) {
+        self.send(fate);
+    }
+
+    fn written_moment(&self) -> Option<Instant> {
+        if let Stage::Written(moment) = self.stage { Some(moment) } else { None }
+    }
+
+    fn send(&mut self, fate: Fate) {
+        self.stage = Stage::Reported;
+        self.client.exchange().report(self.hash, mem::take(&mut self.grant.id), fate);
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        match self.stage {
+            Stage::Unused => self.send(Fate::Unused),
+            Stage::Sending | Stage::Written(_) => self.send(Fate::no_answer(self.written_moment())),
+            Stage::Reported => {}
+        }
+    }
+}
