@@ -64,7 +64,7 @@ pub struct Provider {
     pub base_url: Option<BaseUrl>,
     /// The certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,
-    /// The longest that one request may take, from its write to the end of its answer.
+    /// The longest that one request may take, from connecting to the end of its answer.
     pub timeout: Duration,
     auth_header: HeaderName,
     auth_scheme: String,

@@ -1,0 +1,163 @@
+//! The accounts that a worker sends for.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use prometheus_client::registry::Registry;
+use ritmo_core::{Invalid, Providers, bounds, provider::Instance};
+use ritmo_proto::Serving;
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use crate::{
+    SendMetrics,
+    send::Sender,
+    token::{Source, Token},
+};
+
+/// An `[accounts.NAME]` table.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AccountConfig {
+    pub provider: String,
+    pub token_env: Option<String>,
+    pub token_file: Option<PathBuf>,
+    #[serde(default)]
+    pub instance: String,
+    pub budget: Option<String>,
+    pub bulk_gap: Option<BulkGap>,
+    /// Never from config, where a token would end up in version control.
+    #[serde(skip)]
+    token: Option<SecretString>,
+}
+
+impl AccountConfig {
+    /// An account whose token the program already holds.
+    pub fn with_token(provider: &str, token: &str, instance: &str) -> Self {
+        Self {
+            provider: provider.into(),
+            token_env: None,
+            token_file: None,
+            instance: instance.into(),
+            budget: None,
+            bulk_gap: None,
+            token: Some(token.into()),
+        }
+    }
+}
+
+/// The range of the gap between bulk messages, written `30s..60s` or `45s`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct BulkGap {
+    least: Duration,
+    most: Duration,
+}
+
+impl TryFrom<String> for BulkGap {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let (least, most) = text.split_once("..").unwrap_or((&text, &text));
+        match [least, most].map(|end| humantime::parse_duration(end.trim())) {
+            [Ok(least), Ok(most)] if least <= most && most.as_secs() <= 86_400 => {
+                Ok(Self { least, most })
+            }
+            _ => Err("a gap is a rising range of at most a day, such as 30s..60s"),
+        }
+    }
+}
+
+/// Reads every account's token and checks its settings, as a worker does when it starts.
+pub fn check_accounts(
+    providers: &Providers,
+    accounts: BTreeMap<String, AccountConfig>,
+) -> Result<(), Invalid> {
+    Account::all(providers, accounts, &SendMetrics::new(&mut Registry::default())).map(drop)
+}
+
+pub(crate) struct Account {
+    pub name: String,
+    pub instance: Instance,
+    pub sender: Sender,
+    pub source: Source,
+    budget: String,
+    bulk_gap: BulkGap,
+}
+
+impl Account {
+    /// Each account with its present token. Accounts of one provider share their connections.
+    pub fn all(
+        providers: &Providers,
+        configs: BTreeMap<String, AccountConfig>,
+        metrics: &SendMetrics,
+    ) -> Result<Vec<(Self, Token)>, Invalid> {
+        let mut senders = BTreeMap::<_, Sender>::new();
+        let one = |(name, config): (String, AccountConfig)| {
+            let key = format!("accounts.{}", name.escape_debug());
+            let within = |fault: Invalid| fault.within(&key);
+            bounds::name(&key, &name)?;
+            let provider = providers.get(&config.provider).map_err(within)?;
+            let instance = Instance::new(provider, config.instance.trim()).map_err(within)?;
+            let source = match (config.token, config.token_env, config.token_file) {
+                (Some(token), None, None) => Source::Given(token),
+                (None, Some(name), None) => Source::Variable(name),
+                (None, None, Some(path)) => Source::File(path),
+                _ => return Err(Invalid::new(key, "needs one of token_env and token_file")),
+            };
+            let token = source.read(provider).map_err(within)?;
+            let budget = config.budget.unwrap_or_default();
+            bounds::label("budget", &budget).map_err(within)?;
+            let sender = match senders.get(&config.provider) {
+                Some(sender) => sender.clone(),
+                None => Sender::new(provider, metrics)?,
+            };
+            senders.insert(config.provider, sender.clone());
+            let bulk_gap = config.bulk_gap.unwrap_or_default();
+            Ok((Self { name, instance, sender, source, budget, bulk_gap }, token))
+        };
+        configs.into_iter().map(one).collect()
+    }
+
+    pub fn serving(&self, token: &Token) -> Serving {
+        let provider = self.instance.provider();
+        Serving {
+            account: self.name.clone(),
+            provider: provider.name.clone(),
+            token_fingerprint: token.fingerprint.clone(),
+            budget: self.budget.clone(),
+            timeout_seconds: provider.timeout.as_secs_f64(),
+            bulk_gap_min_seconds: self.bulk_gap.least.as_secs_f64(),
+            bulk_gap_max_seconds: self.bulk_gap.most.as_secs_f64(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bulk_gap_is_a_rising_range_or_one_duration() {
+        let read = |text: &str| {
+            BulkGap::try_from(text.to_owned()).map(|gap| (gap.least.as_secs(), gap.most.as_secs()))
+        };
+        assert_eq!((read("30s .. 1m"), read("45s")), (Ok((30, 60)), Ok((45, 45))));
+        for text in ["60s..30s", "30..60", "1s..2d", ""] {
+            assert!(read(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_faulty_account_is_named_with_its_key() {
+        let good = || AccountConfig::with_token("zapster", "t", "i");
+        for (config, key) in [
+            (AccountConfig { provider: "zapstr".into(), ..good() }, "accounts.shop.provider"),
+            (AccountConfig { instance: " ".into(), ..good() }, "accounts.shop.instance"),
+            (AccountConfig { token: None, ..good() }, "accounts.shop"),
+        ] {
+            let providers = Providers::new([].into()).unwrap();
+            let fault = check_accounts(&providers, [("shop".into(), config)].into()).unwrap_err();
+            assert_eq!(fault.field, key);
+        }
+    }
+}

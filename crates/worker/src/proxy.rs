@@ -1,0 +1,198 @@
+//! The proxy: paces any HTTP client that points its base URL at `/PROVIDER`.
+
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family},
+    registry::Registry,
+};
+use ritmo_client::Client;
+use ritmo_core::{Invalid, Providers, access::Keys, bounds};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    sync::{Semaphore, watch},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
+
+use crate::{SendMetrics, send::Sender};
+
+mod bodies;
+mod call;
+mod forward;
+mod reply;
+
+use bodies::Bodies;
+
+/// Callers' connections served at once. One more is told so, and closed.
+const CONNECTIONS: usize = 20_000;
+/// The limit on the head of a request.
+const HEAD_BYTES: usize = 64 * 1024;
+/// How long a connection may be idle. Clients close sooner, so their requests never cross our close.
+const IDLE: Duration = Duration::from_secs(120);
+const HANDSHAKE: Duration = Duration::from_secs(10);
+/// How long a refused upload is read and dropped. Closing on unread bytes resets the connection,
+/// and the caller would lose the refusal.
+const LINGER: Duration = Duration::from_secs(2);
+/// How long waiters may still get their permit after `stop`. With a send, it fits the drain.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// The `[proxy]` table.
+#[derive(Debug, Clone)]
+pub struct ProxySettings {
+    /// With any, callers show one as `Ritmo-Key`.
+    pub keys: Keys,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// The longest wait for a permit, for callers that name none.
+    pub max_wait: Duration,
+}
+
+/// Takes a permit for each caller's own token, forwards the request and reports its answer.
+pub struct Proxy {
+    shared: Arc<Shared>,
+    ready: watch::Sender<bool>,
+}
+
+struct Shared {
+    client: Client,
+    senders: HashMap<String, Sender>,
+    settings: ProxySettings,
+    bodies: Bodies,
+    connections: Semaphore,
+    requests: Family<[(&'static str, String); 2], Counter>,
+    /// Connections and sends, which a drain waits for.
+    tasks: TaskTracker,
+    /// Ends every wait for a permit.
+    closing: CancellationToken,
+}
+
+impl Proxy {
+    /// Serves every provider that has a `base_url`.
+    pub fn new(
+        client: Client,
+        providers: &Providers,
+        settings: ProxySettings,
+        metrics: &SendMetrics,
+        registry: &mut Registry,
+    ) -> Result<Self, Invalid> {
+        bounds::seconds("proxy.max_wait", settings.max_wait.as_secs_f64(), bounds::LONGEST_WAIT)?;
+        let senders = providers
+            .iter()
+            .filter(|provider| provider.base_url.is_some())
+            .map(|provider| Ok((provider.name.clone(), Sender::new(provider, metrics)?)))
+            .collect::<Result<_, Invalid>>()?;
+        let requests = Family::default();
+        let help = "Requests through the proxy, by their Ritmo-Outcome";
+        registry.register("ritmo_proxy_requests", help, requests.clone());
+        let shared = Shared {
+            client,
+            senders,
+            settings,
+            bodies: Bodies::default(),
+            connections: Semaphore::new(CONNECTIONS),
+            requests,
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+        };
+        Ok(Self { shared: shared.into(), ready: watch::Sender::new(false) })
+    }
+
+    /// Follows whether it is serving and some coordinator is too.
+    pub fn ready(&self) -> watch::Receiver<bool> {
+        self.ready.subscribe()
+    }
+
+    /// Serves until `stop`, then finishes the requests under way and delivers their reports.
+    pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
+        let Self { shared, ready } = self;
+        let mut coordinators = shared.client.ready();
+        coordinators.mark_changed();
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => break,
+                Ok(()) = coordinators.changed() => drop(ready.send_replace(*coordinators.borrow())),
+                accepted = listener.accept() => match accepted {
+                    Ok((socket, _)) => {
+                        let busy = shared.tasks.token();
+                        tokio::spawn(shared.clone().accept(socket, stop.child_token(), busy));
+                    }
+                    Err(error) => {
+                        // Most likely no file descriptor is left, and trying at once would spin.
+                        tracing::warn!(%error, "cannot accept");
+                        sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        }
+        ready.send_replace(false);
+        drop(listener);
+        shared.tasks.close();
+        if timeout(GRACE, shared.tasks.wait()).await.is_err() {
+            shared.closing.cancel();
+            shared.tasks.wait().await;
+        }
+        shared.client.flush().await;
+    }
+}
+
+impl Shared {
+    async fn accept(
+        self: Arc<Self>,
+        socket: TcpStream,
+        stop: CancellationToken,
+        busy: TaskTrackerToken,
+    ) {
+        // A socket that refuses this has closed already, which the first read will show.
+        let _ = socket.set_nodelay(true);
+        let Some(tls) = self.settings.tls.clone() else {
+            return self.converse(socket, stop, busy).await;
+        };
+        // Boxed, so that plain connections do not carry the size of TLS.
+        Box::pin(async move {
+            let handshake = timeout(HANDSHAKE, TlsAcceptor::from(tls).accept(socket));
+            match stop.run_until_cancelled(handshake).await {
+                Some(Ok(Ok(secured))) => self.converse(secured, stop, busy).await,
+                Some(Ok(Err(error))) => tracing::debug!(%error, "handshake failed"),
+                Some(Err(_)) | None => {}
+            }
+        })
+        .await;
+    }
+
+    async fn converse(
+        self: Arc<Self>,
+        mut socket: impl AsyncRead + AsyncWrite + Unpin,
+        stop: CancellationToken,
+        busy: TaskTrackerToken,
+    ) {
+        let place = self.connections.try_acquire();
+        let admitted = place.is_ok();
+        let service = service_fn(|request| async {
+            Ok::<_, Infallible>(self.answer(request, admitted).await)
+        });
+        let mut connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(if admitted { IDLE } else { LINGER })
+            .keep_alive(admitted)
+            .max_buf_size(HEAD_BYTES)
+            .serve_connection(TokioIo::new(&mut socket), service);
+        // A caller's broken connection is no fault of ours, and hyper has answered what it could.
+        if stop.run_until_cancelled(&mut connection).await.is_none() {
+            std::pin::Pin::new(&mut connection).graceful_shutdown();
+            let _ = (&mut connection).await;
+        }
+        drop((connection, busy));
+        let linger = async {
+            socket.shutdown().await?;
+            tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+        };
+        let _ = timeout(LINGER, linger).await;
+    }
+}

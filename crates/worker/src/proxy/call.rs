@@ -1,0 +1,113 @@
+//! Reads a caller's request: whose budget it spends, how it waits, and what is forwarded.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, Method, StatusCode, Version, header, request::Parts};
+use ritmo_client::{Budget, Priority};
+use ritmo_core::{Invalid, bounds};
+
+use super::reply::Refusal;
+use crate::send::Sender;
+
+/// These concern one connection, and so do those that `Connection` names.
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// How one request asks for its permit.
+pub(super) struct Call {
+    pub budget: Budget,
+    pub priority: Priority,
+    pub max_wait: Duration,
+}
+
+/// Splits a request's target into a provider's name and the rest, with its query.
+pub(super) fn split(head: &Parts) -> (&str, &str) {
+    let target = head.uri.path_and_query().map_or("", |target| target.as_str());
+    let target = target.strip_prefix('/').unwrap_or_default();
+    target.split_at(target.find(['/', '?']).unwrap_or(target.len()))
+}
+
+impl Call {
+    /// Reads the `Ritmo-*` headers, and turns `head` into the one that the provider gets.
+    pub fn read(head: &mut Parts, sender: &Sender, max_wait: Duration) -> Result<Self, Refusal> {
+        if head.method == Method::CONNECT {
+            let status = StatusCode::METHOD_NOT_ALLOWED;
+            return Err(Refusal::new(status, "no_tunnel", "the proxy opens no tunnel"));
+        }
+        let route = split(head).1;
+        let target = sender.base_url().target(route);
+        let stays = sender.base_url().path.is_empty() || !climbs(route);
+        let outside = || Invalid::new("path", "leads outside the provider's base_url");
+        head.uri = target.filter(|_| stays).ok_or_else(outside)?;
+        head.version = Version::HTTP_11;
+        head.extensions.clear();
+
+        let headers = &mut head.headers;
+        let priority = match text(headers, "Ritmo-Priority")? {
+            Some(word) => Priority::from_word(word)
+                .ok_or_else(|| Invalid::new("Ritmo-Priority", "must be urgent, normal or bulk"))?,
+            None => Priority::Normal,
+        };
+        let max_wait = match text(headers, "Ritmo-Max-Wait")? {
+            Some(seconds) => {
+                let seconds = seconds.parse().unwrap_or(f64::NAN);
+                bounds::seconds("Ritmo-Max-Wait", seconds, bounds::LONGEST_WAIT)?
+            }
+            None => max_wait,
+        };
+        let provider = sender.provider();
+        let budget = match (text(headers, "Ritmo-Budget")?, provider.token(headers)) {
+            (Some(name), _) => {
+                bounds::name("Ritmo-Budget", name)?;
+                Budget::named(&provider.name, name)
+            }
+            (None, Some(token)) => Budget::token(&provider.name, token),
+            (None, None) => Budget::anonymous(&provider.name),
+        };
+        strip(headers);
+        // The body is here already, so there is nothing to expect.
+        headers.remove(header::EXPECT);
+        Ok(Self { budget, priority, max_wait })
+    }
+}
+
+/// An empty header counts as absent, since templates leave an unset value so.
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, Invalid> {
+    let value = headers.get(name).filter(|value| !value.is_empty());
+    let text = value.map(|value| str::from_utf8(value.as_bytes())).transpose();
+    text.map_err(|_| Invalid::new(name, "is not UTF-8"))
+}
+
+/// Whether a route holds a `..` segment, in any spelling that a server may resolve.
+fn climbs(route: &str) -> bool {
+    let path = route.split('?').next().unwrap_or_default();
+    let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+    path.split(['/', '\\', ';']).any(|segment| segment == "..")
+}
+
+/// Removes the headers that end at the proxy, in either direction.
+pub(super) fn strip(headers: &mut HeaderMap) {
+    let named = |name: &str| {
+        let values = headers.get_all(header::CONNECTION).iter();
+        let mut listed = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+        listed.any(|listed| listed.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+    };
+    let ends = |name: &str| name.starts_with("ritmo-") || HOP_BY_HOP.contains(&name) || named(name);
+    let ending: Vec<HeaderName> =
+        headers.keys().filter(|name| ends(name.as_str())).cloned().collect();
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+    for name in ending {
+        headers.remove(name);
+    }
+}

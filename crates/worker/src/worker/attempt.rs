@@ -1,0 +1,103 @@
+//! One assignment, from its request to its result.
+
+use std::{sync::Arc, time::Instant};
+
+use bytes::Bytes;
+use ritmo_client::{
+    report::{self, Fate},
+    trace,
+};
+use ritmo_core::outcome::{self, Verdict};
+use ritmo_proto::{Assignment, Message, Outcome, WorkResult};
+use tracing::Instrument;
+
+use super::roster::Served;
+use crate::send::{Ending, Failure};
+
+/// An attempt that has ended.
+pub(super) struct Finished {
+    /// It lacks the report, whose times are measured each time that it is sent.
+    result: WorkResult,
+    permit_id: String,
+    fate: Fate,
+}
+
+impl Finished {
+    pub fn result(&self, now: Instant) -> WorkResult {
+        let report = self.fate.clone().into_request(self.permit_id.clone(), now);
+        WorkResult { report: Some(report), ..self.result.clone() }
+    }
+}
+
+/// Sends a job or a probe. `opened` is when the stream that brought it was opened.
+pub(super) async fn run(served: Arc<Served>, assignment: Assignment, opened: Instant) -> Finished {
+    let Assignment { attempt, account, job_id, message, permit, traceparent } = assignment;
+    let permit = permit.unwrap_or_default();
+    let stale_at = report::deadline(opened, &permit);
+    let result = WorkResult { attempt, account, job_id, ..Default::default() };
+    let probe = result.job_id.is_empty();
+    let method = if probe { "GET" } else { "POST" };
+    let span = served.account.sender.span(method, Some(served.account.instance.route(probe)));
+    trace::set_parent(&span, &traceparent);
+    let message = (!probe).then(|| message.unwrap_or_default());
+    let (verdict, fate) = send(&served, message, stale_at).instrument(span.clone()).await;
+    let Verdict { outcome, code, message_id } = verdict;
+    if !span.is_disabled() {
+        span.record("ritmo.job", &result.job_id).record("ritmo.outcome", outcome.word());
+        span.record("ritmo.code", Some(&code).filter(|code| !code.is_empty()));
+    }
+    let (account, job) = (&result.account, &result.job_id);
+    span.in_scope(|| {
+        tracing::debug!(account, job, outcome = outcome.word(), code, "attempt ended")
+    });
+    let result = WorkResult {
+        outcome: outcome.into(),
+        code,
+        message_id,
+        token_fingerprint: served.token.fingerprint.clone(),
+        traceparent: trace::traceparent(&span),
+        ..result
+    };
+    Finished { result, permit_id: permit.id, fate }
+}
+
+/// Without a message, it probes.
+async fn send(served: &Served, message: Option<Message>, stale_at: Instant) -> (Verdict, Fate) {
+    let Served { account, token } = served;
+    let request = match message.as_ref().map(|message| account.instance.send(message)) {
+        Some(Ok(request)) => Some(request),
+        Some(Err(fault)) => {
+            let code = format!("unsupported_{}", fault.field);
+            return (Verdict::new(Outcome::Rejected, code), Fate::Unused);
+        }
+        None => account.instance.probe(),
+    };
+    // With no way to probe, only the trial send can tell.
+    let Some(mut request) = request else { return (Verdict::new(Outcome::Sent, ""), Fate::Unused) };
+    request.headers_mut().insert(&token.header.0, token.header.1.clone());
+    let Ending { answer, fate } = account.sender.send(request.map(Bytes::from), stale_at).await;
+    let verdict = match answer {
+        Ok(response) => {
+            let (head, body) = response.into_parts();
+            let judge = if message.is_some() { outcome::of_send } else { outcome::of_probe };
+            let body = body.read().await;
+            let mut verdict = judge(&account.instance, head.status.as_u16(), &head.headers, &body);
+            // A provider that echoes its input could put a secret where a code belongs.
+            if token.shows_in(&verdict.code)
+                || message.is_some_and(|sent| sent.text == verdict.code)
+            {
+                verdict.code.clear();
+            }
+            verdict
+        }
+        Err(failure) => {
+            let outcome = match failure {
+                Failure::Stale => Outcome::Returned,
+                Failure::Unreachable(_) => Outcome::Unreachable,
+                Failure::Unanswered { .. } => Outcome::Unknown,
+            };
+            Verdict::new(outcome, failure.word())
+        }
+    };
+    (verdict, fate)
+}
