@@ -1,0 +1,137 @@
+//! `ritmo pause`, `resume` and `limit`.
+
+use std::{env, process::ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+use ritmo_client::Client;
+use ritmo_core::{BudgetId, Fingerprint, Limit};
+use ritmo_proto::{
+    Budget, BudgetStatus, PauseRequest, ResumeRequest, SetLimitRequest, Target, budget::Owner,
+    target::Kind,
+};
+use serde_json::json;
+
+use super::{json, output::Output, words};
+
+const NO_ACCOUNT: &str = "A budget that has no account";
+
+/// A budget, through its account or directly.
+#[derive(clap::Args)]
+pub struct Which {
+    /// The account whose budget is meant
+    #[arg(required_unless_present = "provider")]
+    account: Option<String>,
+    /// Its provider, with one of the options below
+    #[arg(long, requires = "owner", help_heading = NO_ACCOUNT)]
+    provider: Option<String>,
+    /// The environment variable that holds its token, which stays on this machine
+    #[arg(long, value_name = "VAR", group = "owner", requires = "provider", help_heading = NO_ACCOUNT)]
+    token_env: Option<String>,
+    /// The SHA-256 of its token
+    #[arg(long, value_name = "HEX", group = "owner", requires = "provider", help_heading = NO_ACCOUNT)]
+    fingerprint: Option<String>,
+    /// Its name, as in Ritmo-Budget
+    #[arg(long, value_name = "NAME", group = "owner", requires = "provider", help_heading = NO_ACCOUNT)]
+    budget: Option<String>,
+    /// The budget of requests with no token
+    #[arg(long, group = "owner", requires = "provider", help_heading = NO_ACCOUNT)]
+    anonymous: bool,
+}
+
+#[derive(clap::Args)]
+pub struct SetLimit {
+    #[command(flatten)]
+    which: Which,
+    /// Up to four limits, such as 5/1s 1000/1h; a lower one from the provider still binds
+    #[arg(value_name = "LIMIT")]
+    limits: Vec<String>,
+    /// Remove the cap
+    #[arg(long)]
+    clear: bool,
+}
+
+impl Which {
+    pub async fn pause(self, client: &Client, out: &Output) -> Result<ExitCode> {
+        let request = &PauseRequest { target: Some(self.target()?) };
+        let response = client.admin(|mut admin| async move { admin.pause(request.clone()).await });
+        self.show(response.await?.into_inner().budget, out, |name, _| {
+            format!("Paused {name}. Nothing is sent on its budget until `ritmo resume`.")
+        })
+    }
+
+    pub async fn resume(self, client: &Client, out: &Output) -> Result<ExitCode> {
+        let request = &ResumeRequest { target: Some(self.target()?) };
+        let response = client.admin(|mut admin| async move { admin.resume(request.clone()).await });
+        self.show(response.await?.into_inner().budget, out, |name, budget| {
+            if budget.throttled_seconds > 0.0 {
+                let left = words::duration(budget.throttled_seconds);
+                return format!("Resumed {name}. The provider's own wait has {left} left.");
+            }
+            format!("Resumed {name}, at {}.", words::limits(budget))
+        })
+    }
+
+    fn target(&self) -> Result<Target> {
+        let kind = match (self.account.clone(), self.provider.clone()) {
+            (Some(account), None) => Kind::Account(account),
+            (None, Some(provider)) => {
+                let budget = Budget { provider, owner: Some(self.owner()?) };
+                // A token given for a fingerprint must not reach a coordinator.
+                BudgetId::try_from(&budget)?;
+                Kind::Budget(budget)
+            }
+            _ => bail!("name either an account or a --provider"),
+        };
+        Ok(Target { kind: Some(kind) })
+    }
+
+    fn owner(&self) -> Result<Owner> {
+        if let Some(variable) = &self.token_env {
+            // The name is not repeated: `--token-env $TOKEN` is an easy slip.
+            let token = env::var(variable).unwrap_or_default();
+            ensure!(
+                !token.trim().is_empty(),
+                "--token-env names a variable that is unset or empty"
+            );
+            return Ok(Owner::TokenFingerprint(Fingerprint::of(token.trim()).to_string()));
+        }
+        let fingerprint = self.fingerprint.clone().map(Owner::TokenFingerprint);
+        Ok(fingerprint.or(self.budget.clone().map(Owner::Name)).unwrap_or(Owner::Anonymous(true)))
+    }
+
+    fn show(
+        &self,
+        budget: Option<BudgetStatus>,
+        out: &Output,
+        text: impl FnOnce(&str, &BudgetStatus) -> String,
+    ) -> Result<ExitCode> {
+        let budget = budget.unwrap_or_default();
+        let name = words::inert(self.account.as_ref().unwrap_or(&budget.id));
+        out.result(&json!({ "budget": json::budget(&budget) }), text(&name, &budget))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl SetLimit {
+    pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
+        let Self { mut which, mut limits, clear } = self;
+        // With no account, the first limit was read in the account's place.
+        if which.provider.is_some() {
+            limits.splice(..0, which.account.take());
+        }
+        ensure!(
+            limits.is_empty() == clear,
+            "give either a limit or --clear, as in `ritmo limit ACCOUNT 5/1s`"
+        );
+        for limit in &limits {
+            limit.parse::<Limit>().with_context(|| format!("{limit:?}"))?;
+        }
+        let request = &SetLimitRequest { target: Some(which.target()?), limits };
+        let response =
+            client.admin(|mut admin| async move { admin.set_limit(request.clone()).await });
+        which.show(response.await?.into_inner().budget, out, |name, budget| {
+            let paused = if budget.paused { " It is still paused." } else { "" };
+            format!("{name} is now limited to {}.{paused}", words::limits(budget))
+        })
+    }
+}

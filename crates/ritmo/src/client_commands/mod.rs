@@ -1,0 +1,55 @@
+//! The commands that call a running fleet.
+
+mod budgets;
+mod jobs;
+mod json;
+mod output;
+mod send;
+mod status;
+mod words;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use ritmo_client::{Client, Error};
+
+use self::output::Output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Queue one message, or a CSV or JSONL file of them
+    Send(Box<send::Send>),
+    /// List, show, retry and cancel jobs
+    #[command(subcommand)]
+    Jobs(jobs::Jobs),
+    /// Show how each account is doing, and why its messages are late
+    Status(status::Status),
+    /// Stop all sending on an account's budget, fleet-wide, until `resume`
+    Pause(budgets::Which),
+    /// End a pause, and an account's halt
+    Resume(budgets::Which),
+    /// Cap an account's budget, fleet-wide, or clear the cap
+    Limit(budgets::SetLimit),
+}
+
+pub async fn run(command: Command, client: &Client, json: bool) -> Result<ExitCode> {
+    let out = Output::new(json);
+    let result = match command {
+        Command::Send(send) => send.run(client, &out).await,
+        Command::Jobs(jobs) => jobs.run(client, &out).await,
+        Command::Status(status) => status.run(client, &out).await,
+        Command::Pause(which) => which.pause(client, &out).await,
+        Command::Resume(which) => which.resume(client, &out).await,
+        Command::Limit(limit) => limit.run(client, &out).await,
+    };
+    // An error can hold a name that someone else chose, such as a file's.
+    result.map_err(|error| {
+        let hint = match error.downcast_ref() {
+            Some(Error::Unavailable(why)) if why.starts_with("no answer") => {
+                ". Start Ritmo with `ritmo up`, or set coordinator.urls"
+            }
+            _ => "",
+        };
+        anyhow!("{}{hint}", words::inert(&format!("{error:#}")))
+    })
+}

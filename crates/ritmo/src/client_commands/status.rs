@@ -1,0 +1,146 @@
+//! `ritmo status`: how each account is doing, and why its messages are late.
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+use ritmo_client::{Client, Error};
+use ritmo_proto::{AccountStatus, Cause, StatusRequest};
+use serde_json::{Value, json};
+
+use super::{
+    json,
+    output::Output,
+    words::{self, Table},
+};
+
+const REFRESH: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// Only this account
+    #[arg(long, short)]
+    account: Option<String>,
+    /// Refresh every second; with --json, print one document a line
+    #[arg(long, short)]
+    watch: bool,
+}
+
+impl Status {
+    pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
+        let account = self.account.unwrap_or_default();
+        loop {
+            let (document, mut text) = match fetch(client, &account).await {
+                Ok(accounts) => {
+                    let documents = Value::from_iter(accounts.iter().map(json::account));
+                    (json!({ "accounts": documents }), overview(&accounts))
+                }
+                // An outage is what someone who watches wants to see the end of.
+                Err(Error::Unavailable(why)) if self.watch => {
+                    (json!({ "error": why }), words::inert(&why))
+                }
+                Err(error) => return Err(error.into()),
+            };
+            if self.watch {
+                let clear = if io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+                text = format!("{clear}{}\n{text}\n", words::time(Some(SystemTime::now().into())));
+            }
+            out.result(&document, text)?;
+            if !self.watch || out.is_closed() {
+                return Ok(ExitCode::SUCCESS);
+            }
+            tokio::time::sleep(REFRESH).await;
+        }
+    }
+}
+
+/// The status of one account, or of all if its name is empty.
+pub async fn fetch(client: &Client, account: &str) -> Result<Vec<AccountStatus>, Error> {
+    let request = &StatusRequest { account: account.into() };
+    let response = client.admin(|mut admin| async move { admin.status(request.clone()).await });
+    Ok(response.await?.into_inner().accounts)
+}
+
+/// What stops an account from sending at all, and the way out.
+pub fn obstacle(status: &AccountStatus) -> Option<String> {
+    let resume = format!("ritmo resume {}", words::argument(&status.account));
+    if status.budget.as_ref().is_some_and(|budget| budget.paused) {
+        Some(format!("paused by an operator; to go on: {resume}"))
+    } else if !status.halt_reason.is_empty() {
+        let reason = words::inert(&status.halt_reason);
+        Some(format!("halted ({reason}); Ritmo keeps probing, or go on at once: {resume}"))
+    } else if status.workers == 0 {
+        Some("no worker serves it; start `ritmo worker` with this account in its config".into())
+    } else {
+        None
+    }
+}
+
+fn overview(accounts: &[AccountStatus]) -> String {
+    if accounts.is_empty() {
+        return "No accounts. Add [accounts.NAME] to the config to send through the outbox.".into();
+    }
+    let head = ["ACCOUNT", "RATE", "LIMIT", "QUEUED", "OLDEST", "DRAIN", "SENT", "CAUSE"];
+    let rows = [head.map(String::from)].into_iter().chain(accounts.iter().map(row));
+    let mut text = Table::default().lines(rows);
+    for status in accounts {
+        for remark in remarks(status) {
+            text += &format!("\n{}: {remark}", words::inert(&status.account));
+        }
+    }
+    text.trim_end().into()
+}
+
+fn row(status: &AccountStatus) -> [String; 8] {
+    let counts = status.counts.unwrap_or_default();
+    let when = |known: bool, text: String| if known { text } else { "-".into() };
+    [
+        status.account.clone(),
+        format!("{:.1}/s", status.sent_per_second),
+        status.budget.as_ref().map(words::limits).unwrap_or_default(),
+        counts.queued.to_string(),
+        when(status.oldest_wait_seconds > 0.0, words::duration(status.oldest_wait_seconds)),
+        when(
+            counts.queued > 0 && obstacle(status).is_none(),
+            words::duration(status.drain_seconds),
+        ),
+        counts.sent.to_string(),
+        when(status.cause() != Cause::Unspecified, words::spaced(status.cause().word())),
+    ]
+}
+
+fn remarks(status: &AccountStatus) -> Vec<String> {
+    let mut remarks = Vec::from_iter(obstacle(status));
+    let budget = status.budget.clone().unwrap_or_default();
+    if budget.throttled_seconds > 0.0 {
+        let left = words::duration(budget.throttled_seconds);
+        remarks.push(format!("the provider asked for a wait; {left} of it is left"));
+    }
+    for limit in budget.limits.iter().filter(|limit| limit.yielded > 0) {
+        let (yielded, limit) = (limit.yielded, words::limit(limit));
+        remarks
+            .push(format!("leaving {yielded} of {limit} free, for another program or after 429s"));
+    }
+    match status.cause() {
+        Cause::Budget => remarks.push("its limit is in full use; urgent messages go first".into()),
+        Cause::Scheduled if status.bulk_gap_seconds > 0.0 => {
+            let gap = words::duration(status.bulk_gap_seconds);
+            remarks.push(format!("waiting for bulk_gap (about {gap}), not_before or a backoff"));
+        }
+        Cause::Scheduled => remarks.push("waiting for not_before or a backoff".into()),
+        _ => {}
+    }
+    let counts = status.counts.unwrap_or_default();
+    let account = words::option("account", &status.account);
+    for (state, jobs) in [("failed", counts.failed), ("unknown", counts.unknown)] {
+        if jobs > 0 {
+            let jobs = words::count(jobs, &format!("{state} job"));
+            remarks.push(format!("{jobs} to look at: ritmo jobs list {account} --state {state}"));
+        }
+    }
+    remarks
+}
