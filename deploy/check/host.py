@@ -8,7 +8,7 @@ import subprocess
 import time
 import urllib.request
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.error import HTTPError
@@ -102,6 +102,13 @@ class Host:
         """Runs a command in the container's environment, or else its own, to the end."""
         own, env = self._localize(container)
         return run("timeout", "120", *(command or own), env=env)
+
+    def is_guarded(self, container: Container) -> bool:
+        """Asks `ritmo check`, which binds nothing, whether 0.0.0.0 as rendered would be allowed."""
+        unmoved = replace(container, name=f"{container.name}-check", address="0.0.0.0")
+        findings = json.loads(self.execute(unmoved, "sh", "-c", "ritmo check --json || true"))
+        details = [finding["detail"] for finding in findings["findings"]]
+        return {"guarded by API keys" in said for said in details if "0.0.0.0" in said} == {True}
 
     def log(self, name: str) -> str:
         return (self.folder / f"{name}.log").read_text()

@@ -127,6 +127,7 @@ def run_release(
         host.start_container(container)
     for name, pod in pods.items():
         await_probes(host, containers[name], pod["spec"]["containers"][0])
+        assert name == "redis" or host.is_guarded(containers[name])
 
     test = yaml.safe_load(namespace.helm("get", "hooks", "ritmo"))
     assert "shop" in host.execute(namespace.container(host, test))

@@ -91,7 +91,9 @@ def test_a_real_token_reaches_only_workers_drops_the_sandbox_and_ends_the_demo(h
     assert "no demo traffic" in host.execute(containers(host, services)["traffic"])
 
 
-def test_keys_are_random_and_kept(fleet: Fleet) -> None:
+def test_listeners_are_guarded_by_keys_that_are_random_and_kept(fleet: Fleet) -> None:
+    for name in ("coordinator-1", "worker", "proxy"):
+        assert fleet.host.is_guarded(fleet.containers[name]), name
     names = ("admin", "app", "metrics", "worker")
     keys = [fleet.key(name) for name in names]
     assert len(set(keys)) == len(names)

@@ -66,5 +66,18 @@ those that their own listeners need, so the admin key never reaches them.
   {{- end -}}
 {{- end -}}
 
-{{- mergeOverwrite $config (deepCopy $.Values.config) | toToml -}}
+{{- include "ritmo.toml" (list "" (mergeOverwrite $config (deepCopy $.Values.config))) | trim -}}
+{{- end }}
+
+{{/* Takes (list PREFIX TABLE). Helm's own toToml would write 256 as 256.0, which is no count. */}}
+{{- define "ritmo.toml" -}}
+{{- $prefix := first . -}}
+{{- range $key, $value := last . -}}
+  {{- $path := print $prefix (regexMatch "^[\\w-]+$" $key | ternary $key (toJson $key)) -}}
+  {{- if kindIs "map" $value -}}
+    {{- include "ritmo.toml" (list (print $path ".") $value) -}}
+  {{- else if not (kindIs "invalid" $value) -}}
+    {{- printf "%s = %s\n" $path (toJson $value) -}}
+  {{- end -}}
+{{- end -}}
 {{- end }}
