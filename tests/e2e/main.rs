@@ -6,5 +6,8 @@
     reason = "a test fails by panicking"
 )]
 
+mod config;
+mod demo;
 #[allow(dead_code, unused_imports)]
 mod harness;
+mod private_redis;

@@ -1,1 +1,139 @@
-fn main() {}
+//! The `ritmo` command.
+
+mod check;
+mod client_commands;
+mod config;
+mod demo;
+mod private_redis;
+mod sandbox;
+mod serve;
+mod signals;
+mod telemetry;
+
+use std::{
+    ffi::OsString,
+    io::{Write, stderr},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use ritmo_core::access::Role;
+use tracing::Instrument;
+
+use crate::{config::Config, serve::Parts, telemetry::Telemetry};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// How long a collector that has gone silent can hold up the exit.
+const LAST_SPANS: Duration = Duration::from_millis(300);
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    /// A TOML file. Variables such as RITMO_REDIS__URL override its keys
+    #[arg(long, global = true, env = "RITMO_CONFIG", value_name = "FILE")]
+    config: Option<OsString>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a coordinator, a worker and the proxy in one process
+    Up {
+        /// Where the private Redis keeps its data, unless redis.url is set
+        /// [default: ~/.local/share/ritmo]
+        #[arg(long, env = "RITMO_DATA_DIR", value_name = "FOLDER")]
+        data_dir: Option<PathBuf>,
+    },
+    /// Run a coordinator, which grants permits and keeps the outbox
+    Coordinator,
+    /// Run a worker, which sends the jobs of the configured accounts
+    Worker,
+    /// Run the proxy, which paces any HTTP client
+    Proxy,
+    #[command(flatten)]
+    Client(Box<client_commands::Command>),
+    /// Check the config, the tokens, Redis and the coordinators, without calling a provider
+    Check,
+    /// Watch a small fleet share one limit at a simulated provider; needs no account
+    Demo,
+    /// Run a simulated Zapster and Wappfy to try things against
+    Sandbox(sandbox::Args),
+}
+
+fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    run(cli, matches.subcommand_name().unwrap_or_default()).unwrap_or_else(|error| {
+        let _ = writeln!(stderr(), "error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode> {
+    let _ = config::crypto().install_default();
+    let file = file.as_deref().filter(|file| !file.is_empty()).map(Path::new);
+    let variables = config::variables();
+    let config = match command {
+        // `check` reports a bad config as a finding, and the demo brings its own.
+        Command::Check | Command::Demo => Config::quiet(),
+        _ => Config::load(file, &variables)?,
+    };
+    let service = match command {
+        Command::Coordinator | Command::Worker | Command::Proxy => format!("ritmo-{name}"),
+        Command::Client(_) | Command::Check => "ritmo-cli".into(),
+        Command::Up { .. } | Command::Demo | Command::Sandbox(_) => "ritmo".into(),
+    };
+    let telemetry = Telemetry::start(&config.telemetry, service)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        let none = Parts::default();
+        match command {
+            Command::Up { data_dir } => serve::up(&config, data_dir).await,
+            Command::Coordinator => {
+                serve::serve(&config, Parts { coordinator: true, ..none }).await
+            }
+            Command::Worker => serve::serve(&config, Parts { worker: true, ..none }).await,
+            Command::Proxy => serve::serve(&config, Parts { proxy: true, ..none }).await,
+            Command::Client(command) => call(&config, *command, name, json).await,
+            Command::Check => check::run(file, &variables, json).await,
+            Command::Demo => demo::run(json).await,
+            Command::Sandbox(args) => sandbox::run(args).await,
+        }
+    });
+    // Ends the tasks, and so their spans, without waiting for a name lookup that hangs.
+    runtime.shutdown_background();
+    telemetry.finish(LAST_SPANS);
+    result
+}
+
+/// Runs a client command as the root of a trace, or under the caller's `TRACEPARENT`.
+async fn call(
+    config: &Config,
+    command: client_commands::Command,
+    name: &str,
+    json: bool,
+) -> Result<ExitCode> {
+    let client = config.client(&[Role::Admin, Role::Enqueue])?;
+    let span = tracing::info_span!(
+        "ritmo",
+        otel.name = format!("ritmo {name}"),
+        otel.status_code = tracing::field::Empty
+    );
+    if let Ok(parent) = std::env::var("TRACEPARENT") {
+        ritmo_client::trace::set_parent(&span, &parent);
+    }
+    let result = client_commands::run(command, &client, json).instrument(span.clone()).await;
+    if result.is_err() {
+        span.record("otel.status_code", "error");
+    }
+    result
+}

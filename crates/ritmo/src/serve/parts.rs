@@ -1,0 +1,244 @@
+//! Builds the parts of a process from its config, and ends them in order.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::{Result, anyhow};
+use prometheus_client::registry::Registry;
+use ritmo_client::Client;
+use ritmo_coordinator::{Coordinator, Settings};
+use ritmo_core::{
+    Invalid, Providers,
+    access::{Keys, Role},
+};
+use ritmo_store::RedisConfig;
+use ritmo_worker::{Proxy, ProxySettings, SendMetrics, Worker, WorkerSettings};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::watch,
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    config::{Config, Listen, Listener, crypto, store},
+    telemetry::endpoints::Endpoints,
+};
+
+/// What one process serves, besides its telemetry.
+#[derive(Clone, Copy, Default)]
+pub struct Parts {
+    pub coordinator: bool,
+    pub worker: bool,
+    pub proxy: bool,
+}
+
+/// Tasks that drain together.
+#[derive(Default)]
+struct Stage {
+    tasks: JoinSet<Result<()>>,
+    stop: CancellationToken,
+}
+
+impl Stage {
+    async fn drain(&mut self) {
+        self.stop.cancel();
+        while self.tasks.join_next().await.is_some() {}
+    }
+}
+
+/// The parts of one process, while they serve.
+#[derive(Default)]
+pub struct Running {
+    /// The worker and the proxy. They need a coordinator to hand their last results to.
+    senders: Stage,
+    coordinator: Stage,
+    client: Option<Client>,
+    ready: Vec<(&'static str, watch::Receiver<bool>)>,
+    /// Where this process's own coordinator listens.
+    pub coordinator_url: Option<String>,
+}
+
+impl Running {
+    /// No part runs, and no port is announced, unless all of them can.
+    pub fn start(config: &Config, parts: Parts, redis: &RedisConfig) -> Result<Self> {
+        Self::build(config, parts, redis).map_err(|fault| config.blame(fault))
+    }
+
+    fn build(config: &Config, parts: Parts, redis: &RedisConfig) -> Result<Self, Invalid> {
+        let (providers, keys) = (config.providers()?, config.auth.read()?);
+        let mut running = Self::default();
+        let mut registry = Registry::default();
+        let mut ports = Ports::default();
+
+        let own_key = (parts.coordinator && !keys.is_empty()).then(random_key).transpose()?;
+        let mut coordinator = None;
+        if parts.coordinator {
+            let mut keys = keys.clone();
+            if let Some(key) = &own_key {
+                keys.add(key.expose_secret(), vec![Role::Worker, Role::Permits]);
+            }
+            let (listener, address) = ports.bind(config.coordinator_listener())?;
+            let built =
+                Coordinator::new(store(redis)?, settings(config, &providers, keys)?, &mut registry);
+            running.ready.push(("coordinator", built.ready()));
+            running.coordinator_url =
+                Some(Listen(address).local_url(config.coordinator.tls.is_some()));
+            let (served, stop) = (built.clone(), running.coordinator.stop.clone());
+            running.coordinator.tasks.spawn(async move { Ok(served.serve(listener, stop).await?) });
+            coordinator = Some(built);
+        }
+
+        if parts.worker || parts.proxy {
+            let client = running.connect(config, parts, own_key)?;
+            let metrics = SendMetrics::new(&mut registry);
+            if parts.worker {
+                let (name, capacity) = (config.worker.name.clone(), config.worker.capacity);
+                let (accounts, settings) =
+                    (config.accounts.clone(), WorkerSettings { name, capacity });
+                let worker = Worker::new(client.clone(), &providers, accounts, settings, &metrics)?;
+                let stop = running.senders.stop.clone();
+                running.add_sender("worker", worker.ready(), async move { worker.run(stop).await });
+            }
+            if parts.proxy {
+                let tls = config.proxy.tls.as_ref().map(|tls| tls.for_http().map(Arc::new));
+                let tls = tls.transpose().map_err(|fault| fault.within("proxy.tls"))?;
+                let settings =
+                    ProxySettings { keys: keys.clone(), tls, max_wait: config.proxy.max_wait };
+                let proxy =
+                    Proxy::new(client.clone(), &providers, settings, &metrics, &mut registry)?;
+                let (listener, _) = ports.bind(config.proxy_listener())?;
+                let stop = running.senders.stop.clone();
+                running.add_sender("proxy", proxy.ready(), async move {
+                    proxy.serve(listener, stop).await
+                });
+            }
+            running.client = Some(client);
+        }
+
+        let telemetry = config.telemetry_listener();
+        let endpoints = Endpoints {
+            registry,
+            keys: if telemetry.is_loopback() { Keys::default() } else { keys },
+            coordinator,
+            parts: running.ready.clone(),
+            draining: running.senders.stop.clone(),
+        };
+        tokio::spawn(endpoints.serve(ports.bind(telemetry)?.0));
+        for (service, address) in ports.0 {
+            tracing::info!(service, %address, "listening");
+        }
+        Ok(running)
+    }
+
+    /// The client of the worker and the proxy. Beside a coordinator, they call that one.
+    fn connect(
+        &self,
+        config: &Config,
+        parts: Parts,
+        own_key: Option<SecretString>,
+    ) -> Result<Client, Invalid> {
+        // A certificate holds the name that `coordinator.urls` gives, and seldom an address.
+        let by_name = config.coordinator.tls.is_some() && config.coordinator.urls.is_some();
+        match &self.coordinator_url {
+            Some(url) if !by_name => config.client_of(std::slice::from_ref(url), own_key),
+            _ => {
+                let role = if parts.worker { Role::Worker } else { Role::Permits };
+                let key = own_key
+                    .map_or_else(|| config.client_key(&[role, Role::Admin]), |key| Ok(Some(key)));
+                config.client_of(&config.coordinator_urls()?, key?)
+            }
+        }
+    }
+
+    fn add_sender(
+        &mut self,
+        name: &'static str,
+        ready: watch::Receiver<bool>,
+        serve: impl Future<Output = ()> + Send + 'static,
+    ) {
+        self.ready.push((name, ready));
+        self.senders.tasks.spawn(async move {
+            serve.await;
+            Ok(())
+        });
+    }
+
+    /// Waits until every part has been ready.
+    pub fn ready(&self) -> impl Future<Output = ()> + use<> {
+        let parts = self.ready.clone();
+        async {
+            for (_, mut ready) in parts {
+                if ready.wait_for(|ready| *ready).await.is_err() {
+                    std::future::pending().await
+                }
+            }
+        }
+    }
+
+    /// Waits for a part to end without being told to.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        let ended = tokio::select! {
+            Some(ended) = self.senders.tasks.join_next() => ended,
+            Some(ended) = self.coordinator.tasks.join_next() => ended,
+            else => Ok(Ok(())),
+        };
+        let cause = ended.map_or_else(|panic| Some(panic.into()), Result::err);
+        cause.unwrap_or_else(|| anyhow!("it gave no reason")).context("a part of the process ended")
+    }
+
+    pub async fn drain(&mut self) {
+        self.senders.drain().await;
+        if let Some(client) = self.client.take() {
+            client.flush().await;
+        }
+        self.coordinator.drain().await;
+    }
+}
+
+fn settings(config: &Config, providers: &Providers, keys: Keys) -> Result<Settings, Invalid> {
+    let tls = config.coordinator.tls.as_ref().map(|tls| tls.for_grpc()).transpose();
+    let accounts = config.accounts.iter();
+    Ok(Settings {
+        providers: providers.clone(),
+        accounts: accounts
+            .map(|(name, account)| (name.clone(), account.provider.clone()))
+            .collect(),
+        keys,
+        tls: tls.map_err(|fault| fault.within("coordinator.tls"))?,
+        retention: config.outbox.retention,
+        max_backlog: config.outbox.max_backlog,
+        max_waiters: config.coordinator.max_waiters,
+    })
+}
+
+/// The key with which the parts of one process call each other. It never leaves the process.
+fn random_key() -> Result<SecretString, Invalid> {
+    let mut bytes = [0; 32];
+    let filled = crypto().secure_random.fill(&mut bytes);
+    filled.map_err(|_| Invalid::new("auth.keys", "the system gave no random bytes for a key"))?;
+    Ok(hex::encode(bytes).into())
+}
+
+/// The ports that have been bound.
+#[derive(Default)]
+struct Ports(Vec<(&'static str, SocketAddr)>);
+
+impl Ports {
+    fn bind(&mut self, listener: Listener) -> Result<(TcpListener, SocketAddr), Invalid> {
+        listener.guard()?;
+        let address = listener.address;
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            let bound = socket.local_addr()?;
+            // With the default backlog of 128, a fleet that connects at once waits on lost SYNs.
+            std::io::Result::Ok((socket.listen(4096)?, bound))
+        };
+        let (socket, bound) = bind()
+            .map_err(|error| listener.fault(format!("cannot listen on {address}: {error}")))?;
+        self.0.push((listener.service, bound));
+        Ok((socket, bound))
+    }
+}

@@ -1,0 +1,136 @@
+//! The config as a process meets it, and `ritmo check`.
+
+use std::net::TcpListener;
+
+use ritmo_sandbox::{Sandbox, Settings};
+use ritmo_testkit::{Certificates, Port};
+use serde_json::Value;
+
+use crate::{
+    harness::{Finished, Fleet, Launcher, eventually},
+    private_redis::{await_ready, launcher, send},
+};
+
+fn sandbox() -> Sandbox {
+    Sandbox::start(Settings::default()).unwrap()
+}
+
+/// The details of `ritmo check --json`'s findings of one severity.
+fn findings(check: &Finished, severity: &str) -> Vec<String> {
+    let report: Value = serde_json::from_str(&check.stdout).unwrap();
+    assert_eq!(report["ok"], check.code == Some(0));
+    let picked =
+        report["findings"].as_array().unwrap().iter().filter(|it| it["severity"] == severity);
+    picked.map(|finding| finding["detail"].as_str().unwrap().into()).collect()
+}
+
+#[tokio::test]
+async fn every_command_names_a_wrong_key_and_where_it_came_from() {
+    let mut launcher = Launcher::new(&sandbox());
+    launcher.write("ritmo.toml", "[redis]\npasword = 'hunter2'");
+    for command in ["up", "coordinator", "worker", "proxy", "status", "check"] {
+        let refusal = launcher.run(&[command, "--config", "ritmo.toml"]).await.failure();
+        assert!(refusal.contains("redis.pasword (in ritmo.toml)"), "{refusal}");
+        assert!(!refusal.contains("hunter2"), "{refusal}");
+    }
+    let refusal = launcher.with("proxy.max_wait", "25").run(&["proxy"]).await.failure();
+    assert!(refusal.contains("proxy.max_wait (from RITMO_PROXY__MAX_WAIT)"), "{refusal}");
+    let refusal = launcher.env("RITMO_CONFIG", "absent.toml").run(&["status"]).await.failure();
+    assert!(refusal.contains("cannot read the config file absent.toml"), "{refusal}");
+}
+
+#[tokio::test]
+async fn no_listener_starts_off_loopback_without_keys() {
+    let launcher = launcher(&sandbox());
+    for key in ["coordinator.listen", "proxy.listen", "telemetry.listen"] {
+        let refusal = launcher.with(key, "0.0.0.0:0").run(&["up"]).await.failure();
+        assert!(refusal.contains(key) && refusal.contains("needs API keys"), "{refusal}");
+        assert!(!refusal.contains("listening"), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn a_port_in_use_is_named_with_its_key() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let launcher = launcher(&sandbox()).with("proxy.listen", taken.local_addr().unwrap());
+    let refusal = launcher.run(&["up"]).await.failure();
+    assert!(refusal.contains("proxy.listen") && refusal.contains("in use"), "{refusal}");
+}
+
+#[tokio::test]
+async fn up_with_keys_needs_no_more_set_up_and_its_cli_needs_no_token() {
+    let sandbox = sandbox();
+    let mut launcher = launcher(&sandbox);
+    launcher
+        .set("auth.keys.app.key", "00012345678901234567890")
+        .set("auth.keys.app.roles", "enqueue");
+    let running = launcher.spawn(&["up"]);
+    let mut cli = await_ready(&launcher, || running.log()).await;
+
+    send(cli.env("SHOP_TOKEN", ""), "hello", &["--wait"]).await;
+    assert_eq!(sandbox.score().delivered, 1);
+    let status = ["status", "--account", "shop"];
+    let refusal = cli.set("client.api_key", "12345678901234567890").run(&status).await.failure();
+    assert!(refusal.contains("API key"), "{refusal}");
+}
+
+#[tokio::test]
+async fn up_calls_its_own_coordinator_over_mutual_tls() {
+    let (sandbox, certificates, port) = (sandbox(), Certificates::generate(), Port::reserve());
+    let mut launcher = launcher(&sandbox);
+    launcher.set("coordinator.listen", port.address());
+    for (key, file) in [
+        ("coordinator.tls.cert_file", &certificates.cert_file),
+        ("coordinator.tls.key_file", &certificates.key_file),
+        ("coordinator.tls.client_ca_file", &certificates.ca_file),
+        ("client.cert_file", &certificates.cert_file),
+        ("client.key_file", &certificates.key_file),
+        ("client.ca_file", &certificates.ca_file),
+    ] {
+        launcher.set(key, file.display());
+    }
+    let running = launcher.spawn(&["up"]);
+    await_ready(&launcher, || running.log()).await;
+
+    send(&launcher, "hello", &["--wait"]).await;
+    assert_eq!(sandbox.score().delivered, 1);
+}
+
+#[tokio::test]
+async fn check_passes_a_sound_fleet_and_calls_no_provider() {
+    let mut fleet = Fleet::new();
+    let coordinator = fleet.coordinator().await;
+    let check = fleet.run(&["check", "--json"]).await;
+
+    assert_eq!((findings(&check, "error"), check.code), (vec![], Some(0)));
+    assert!(findings(&check, "ok").contains(&format!("{} answers", coordinator.url())));
+    assert_eq!(fleet.sandbox.score().arrivals, 0);
+}
+
+#[tokio::test]
+async fn check_reports_every_fault_at_once() {
+    let (mut fleet, nobody) = (Fleet::new(), Port::reserve());
+    fleet.set("accounts.shop.token_file", "absent.token").set("proxy.listen", "0.0.0.0:0");
+    fleet.set("coordinator.urls", format!("http://{}", nobody.address()));
+    fleet.env("RITMO_OUTBOX_RETENTION", "1d");
+    let evict = ["CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", "1gb"];
+    fleet.redis.nodes[0].query::<()>(&evict).unwrap();
+    let check = fleet.run(&["check", "--json"]).await;
+
+    let errors = findings(&check, "error");
+    for part in ["absent.token", "proxy.listen", "noeviction", &nobody.address().to_string()] {
+        assert!(errors.iter().any(|error| error.contains(part)), "{part} is not in {errors:#?}");
+    }
+    assert!(findings(&check, "warning").concat().contains("RITMO_OUTBOX__RETENTION"));
+    check.failure();
+}
+
+#[tokio::test]
+async fn logs_are_text_on_request() {
+    let mut launcher = Launcher::new(&sandbox());
+    let running =
+        launcher.set("telemetry.log_format", "text").spawn(&["sandbox", "--listen", "127.0.0.1:0"]);
+    let line = "INFO  listening service=sandbox address=127.0.0.1:";
+    eventually("the sandbox listens", async || running.log().contains(line)).await;
+    running.stop().await;
+}
