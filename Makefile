@@ -49,3 +49,13 @@ fuzz: prerequisites ## Fuzz each parser for FUZZ_SECONDS
 		cargo fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target \
 			-- -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1; \
 	done
+
+bench/node_modules: bench/package.json
+	@scripts/need npm
+	@echo "Installing the referee and the peers into bench/node_modules." >&2
+	cd bench && npm install --silent && touch node_modules
+
+.PHONY: bench-pacing
+bench-pacing: prerequisites bench/node_modules ## Score Ritmo and the peers on the referee; takes ARGS
+	cargo build --release --locked -p ritmo
+	node bench/pacing/main.mjs $(ARGS)

@@ -1,0 +1,85 @@
+// The processes and files of one run, all on loopback.
+import { once } from 'node:events'
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { createServer } from 'node:net'
+import { join, resolve } from 'node:path'
+import Redis from 'ioredis'
+import { Process } from './process.mjs'
+
+export const bench = resolve(import.meta.dirname, '..')
+export const target = resolve(bench, '../target')
+export const binaries = resolve(process.env.BENCH_BINARIES ?? join(target, 'release'))
+
+export const range = (count) => Array.from({ length: count }, (_, n) => n)
+export const sum = (values) => values.reduce((total, value) => total + value, 0)
+export const mean = (values) => sum(values) / values.length
+export const getJson = async (url) => (await fetch(url)).json()
+export const markdownTable = (heads, rows) =>
+  [heads, heads.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |\n`).join('')
+
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  const { port } = server.address()
+  await once(server.close(), 'close')
+  return port
+}
+
+export class Rig {
+  #servers = []
+  #connections = []
+
+  /** Runs `body` with a fresh rig. A server that ends by itself fails the run. */
+  static async run(body) {
+    const rig = new Rig()
+    try {
+      const result = await body(rig)
+      const dead = rig.#servers.find((server) => !server.alive && !server.child.killed)
+      if (dead) throw dead.failure
+      return result
+    } finally {
+      rig.#connections.forEach((connection) => connection.disconnect())
+      await Promise.all(rig.#servers.map((server) => server.stop()))
+      rmSync(rig.dir, { recursive: true, maxRetries: 5 })
+    }
+  }
+
+  constructor() {
+    // Not the system's temporary folder, which may be in memory, where an fsync costs nothing.
+    mkdirSync(join(target, 'bench'), { recursive: true })
+    this.dir = mkdtempSync(join(target, 'bench/run-'))
+  }
+
+  write(name, text) {
+    writeFileSync(join(this.dir, name), text)
+    return join(this.dir, name)
+  }
+
+  /** A message file in which every row has its own recipient. */
+  messages(name, rows, from = 0) {
+    const lines = range(rows).map((n) => `${5511900000000 + from + n},Your order ${from + n} has shipped\n`)
+    return this.write(`${name}.csv`, `to,text\n${lines.join('')}`)
+  }
+
+  serve(program, args, env) {
+    const server = new Process(program, args, env)
+    this.#servers.push(server)
+    return server
+  }
+
+  node(script, args) {
+    return this.serve(process.execPath, [join(bench, script), ...args])
+  }
+
+  /** A Redis that fsyncs every write, or that stores nothing. */
+  async redis({ durable }) {
+    const port = await freePort()
+    const storage = durable ? ['--appendonly', 'yes', '--appendfsync', 'always'] : []
+    const options = ['--bind', '127.0.0.1', '--port', port, '--save', '', '--dir', mkdtempSync(join(this.dir, 'redis-'))]
+    const server = this.serve(process.env.BENCH_REDIS_SERVER ?? 'redis-server', [...options, ...storage])
+    await server.until('readiness', () => server.stdout.includes('Ready to accept'))
+    const client = new Redis(port, '127.0.0.1')
+    this.#connections.push(client)
+    return Object.assign(server, { port, client })
+  }
+}
