@@ -59,3 +59,24 @@ bench/node_modules: bench/package.json
 bench-pacing: prerequisites bench/node_modules ## Score Ritmo and the peers on the referee; takes ARGS
 	cargo build --release --locked -p ritmo
 	node bench/pacing/main.mjs $(ARGS)
+
+SEED ?= 1
+MESSAGES ?= 20000
+FAULTS ?= 200
+TOPOLOGY ?= single sentinel cluster
+
+.PHONY: chaos
+chaos: prerequisites ## Kill, freeze and cut off everything under load (SEED, MESSAGES, FAULTS, TOPOLOGY)
+	for topology in $(TOPOLOGY); do \
+		CHAOS_SEED=$(SEED) CHAOS_MESSAGES=$(MESSAGES) CHAOS_FAULTS=$(FAULTS) CHAOS_TOPOLOGY=$$topology \
+			cargo test --workspace --locked --test e2e chaos:: -- --nocapture --test-threads=1 || exit; \
+	done
+
+.PHONY: test-redis
+test-redis: prerequisites ## Run the store's and the topologies' tests on the system's Redis, Redis 8 and Valkey
+	scripts/tools conda:redis8:redis-server=8 conda:valkey:valkey-server
+	for server in redis-server $(CURDIR)/.tools/redis8/bin/redis-server $(CURDIR)/.tools/valkey/bin/valkey-server; do \
+		export TEST_REDIS_SERVER=$$server; $$server --version && \
+		cargo test --locked -p ritmo-store && \
+		cargo test --workspace --locked --test e2e -- topologies:: durability:: || exit; \
+	done

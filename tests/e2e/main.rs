@@ -6,8 +6,21 @@
     reason = "a test fails by panicking"
 )]
 
+mod access;
+mod bounds;
+mod budgets;
+mod chaos;
 mod config;
+mod crashes;
 mod demo;
-#[allow(dead_code, unused_imports)]
+mod durability;
+mod halts;
 mod harness;
+mod jobs;
+mod order;
+mod outcomes;
+mod permits;
 mod private_redis;
+mod shutdown;
+mod telemetry;
+mod topologies;

@@ -5,15 +5,17 @@ use std::{fmt::Display, ops::Range};
 use ritmo_core::Fingerprint;
 use ritmo_proto::{
     AccountStatus, AcquireRequest, Budget, Counts, EnqueueRequest, GetRequest, Job, JobState,
-    Message, Permit, ReportRequest, StatusRequest, admin_client::AdminClient, budget::Owner,
-    outbox_client::OutboxClient, permits_client::PermitsClient, report_request::Fate,
+    Message, Outcome, PauseRequest, Permit, ReportRequest, ResumeRequest, SetLimitRequest,
+    StatusRequest, Target, admin_client::AdminClient, budget::Owner, outbox_client::OutboxClient,
+    permits_client::PermitsClient, report_request::Fate, target::Kind,
 };
 use ritmo_testkit::{PATIENCE, eventually};
 use tonic::{
-    Request, Status,
+    Code, Request, Status,
     service::{Interceptor, interceptor::InterceptedService},
     transport::{Channel, Endpoint},
 };
+use tonic_types::StatusExt;
 
 use super::ACCOUNT;
 
@@ -89,6 +91,17 @@ impl Api {
         self.try_enqueue(ACCOUNT, "", messages).await.unwrap()
     }
 
+    /// As a careful caller would: with keys, and again after each UNAVAILABLE.
+    pub async fn enqueue_when_available(&self, mut messages: Vec<Message>) {
+        messages.iter_mut().for_each(|message| message.key = message.text.clone());
+        eventually("the messages are acknowledged", async || {
+            let result = self.try_enqueue(ACCOUNT, "", messages.clone()).await;
+            assert!(matches!(code(result.clone()), Code::Ok | Code::Unavailable), "{result:?}");
+            result.is_ok()
+        })
+        .await;
+    }
+
     pub async fn enqueue_one(&self, message: Message) -> String {
         self.enqueue(vec![message]).await.remove(0)
     }
@@ -113,6 +126,20 @@ impl Api {
         let settled = async || self.try_job(id).await.is_ok_and(|job| !job.state().is_open());
         eventually(&format!("job {id} is settled"), settled).await;
         self.job(id).await
+    }
+
+    /// Pauses the budget of [`ACCOUNT`].
+    pub async fn pause(&self) {
+        self.admin().pause(PauseRequest { target: account() }).await.unwrap();
+    }
+
+    pub async fn resume(&self) {
+        self.admin().resume(ResumeRequest { target: account() }).await.unwrap();
+    }
+
+    pub async fn set_limit(&self, limits: &[&str]) {
+        let limits = limits.iter().map(ToString::to_string).collect();
+        self.admin().set_limit(SetLimitRequest { target: account(), limits }).await.unwrap();
     }
 
     pub async fn try_status(&self, account: &str) -> Result<AccountStatus, Status> {
@@ -145,6 +172,31 @@ impl Api {
     }
 }
 
+fn account() -> Option<Target> {
+    Some(Target { kind: Some(Kind::Account(ACCOUNT.into())) })
+}
+
+pub fn code<T>(result: Result<T, Status>) -> Code {
+    result.map_or_else(|status| status.code(), |_| Code::Ok)
+}
+
+/// The first field that the BadRequest of a refusal names.
+#[track_caller]
+pub fn faulty_field(status: &Status) -> String {
+    let details = status.get_details_bad_request();
+    details
+        .unwrap_or_else(|| panic!("no BadRequest in {status:?}"))
+        .field_violations
+        .remove(0)
+        .field
+}
+
+/// What became of a job's attempts, but for stale permits, which a busy machine causes at any time.
+pub fn outcomes(job: &Job) -> Vec<Outcome> {
+    let all = job.attempts.iter().map(|attempt| attempt.outcome());
+    all.filter(|outcome| *outcome != Outcome::Returned).collect()
+}
+
 /// The phone number of the nth person.
 pub fn number(person: usize) -> String {
     format!("55119{person:08}")
@@ -160,7 +212,7 @@ pub fn messages(people: Range<usize>) -> Vec<Message> {
 }
 
 /// The Zapster budget of a token.
-pub fn budget(token: &str) -> Budget {
+fn budget(token: &str) -> Budget {
     let owner = Owner::TokenFingerprint(Fingerprint::of(token).to_string());
     Budget { provider: "zapster".into(), owner: Some(owner) }
 }

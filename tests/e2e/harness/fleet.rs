@@ -50,6 +50,12 @@ impl Fleet {
         self
     }
 
+    /// Sets how long the sandbox takes to answer, such as `50ms` or `10ms..90ms`.
+    pub fn latency(&mut self, latency: &str) -> &mut Self {
+        self.sandbox.change(|settings| settings.latency = latency.parse().unwrap());
+        self
+    }
+
     /// Adds a Zapster account with the instance `NAME-phone`, and its token in the file `NAME.token`.
     pub fn account(&mut self, name: &str, token: &str) -> &mut Self {
         let file = self.write(&format!("{name}.token"), token);

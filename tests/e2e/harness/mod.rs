@@ -1,17 +1,21 @@
 //! Starts processes, calls them, and prints their logs when a test fails.
 
 mod api;
+mod collector;
 mod fleet;
 mod http;
 mod launcher;
+mod scripted;
 mod server;
 
 pub use ritmo_testkit::eventually;
 
 pub use self::{
-    api::{Api, answered, ask, budget, message, messages, number},
+    api::{Api, answered, ask, code, faulty_field, message, messages, number, outcomes},
+    collector::Collector,
     fleet::{ACCOUNT, Fleet, TOKEN, most_in_window},
     http::{get, request, send_through},
     launcher::{Finished, Launcher, Running},
+    scripted::{Scripted, reply},
     server::Server,
 };

@@ -76,6 +76,12 @@ impl Server {
         .await;
     }
 
+    /// Waits until so many callers wait at a coordinator.
+    pub async fn await_waiters(&self, count: usize) {
+        let reached = async || self.metric("ritmo_waiters", "").await == count as f64;
+        eventually(&format!("{count} callers wait"), reached).await;
+    }
+
     pub async fn metrics(&self) -> String {
         get(&self.telemetry_url("/metrics")).await.unwrap().into_body()
     }

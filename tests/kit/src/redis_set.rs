@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::Path};
 use crate::{Certificates, Link, Port, Redis, block_until};
 
 /// What the ACL user of a secured set may do. docs/operations.md gives operators the same rules.
-pub const ACL_RULES: &str = "~ritmo:* &ritmo:* +@all -@dangerous +info +role +config|get";
+pub const ACL_RULES: &str = "~ritmo:* &ritmo:* +@all -@dangerous +info +config|get";
 const ROOT_PASSWORD: &str = "root-password";
 const GROUP: &str = "ritmo";
 const SHARDS: [[&str; 2]; 3] = [["0", "5460"], ["5461", "10922"], ["10923", "16383"]];

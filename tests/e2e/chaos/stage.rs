@@ -1,0 +1,92 @@
+//! A fleet in which every process can be hit, and every connection passes a link.
+
+use std::time::Instant;
+
+use ritmo_proto::{Job, ListRequest};
+use ritmo_testkit::{Link, PATIENCE, RedisSet, Topology};
+
+use crate::harness::{Fleet, Server};
+
+/// These names fall on all three shards of a Cluster.
+pub const ACCOUNTS: [&str; 4] = ["shop", "clinic", "school", "bank"];
+/// The provider's timeout, in seconds.
+pub const TIMEOUT: u64 = 3;
+
+pub struct Stage {
+    pub coordinators: Vec<Server>,
+    /// One before each coordinator.
+    pub links: Vec<Link>,
+    /// Named `w0`, `w1` and so on.
+    pub workers: Vec<Server>,
+    pub provider_link: Link,
+    pub fleet: Fleet,
+}
+
+impl Stage {
+    /// The limits of all accounts come to `per_second`.
+    pub async fn start(topology: Topology, per_second: f64) -> Self {
+        let mut fleet = Fleet::on(RedisSet::builder(topology).linked().start());
+        let provider_link = Link::to(fleet.sandbox.address());
+        fleet
+            .limit(&format!("{}/1s", (per_second / ACCOUNTS.len() as f64).ceil()))
+            .latency("50ms..150ms")
+            .set("providers.zapster.base_url", format!("http://{}", provider_link.address()))
+            .set("providers.zapster.timeout", format!("{TIMEOUT}s"));
+        for account in ACCOUNTS {
+            fleet.account(account, &format!("{account}-token"));
+        }
+        let (coordinators, links, workers) = Default::default();
+        let mut stage = Self { coordinators, links, workers, provider_link, fleet };
+        for _ in 0..3 {
+            let coordinator = stage.fleet.coordinator().await;
+            stage.links.push(Link::to(coordinator.address()));
+            stage.coordinators.push(coordinator);
+        }
+        let urls = stage.urls().join(",");
+        stage.fleet.set("coordinator.urls", urls);
+        for worker in 0..3 {
+            let launcher = stage.fleet.with("worker.name", format!("w{worker}"));
+            stage.workers.push(Server::start(&launcher, "worker").await);
+        }
+        stage
+    }
+
+    /// Where clients reach the coordinators.
+    pub fn urls(&self) -> Vec<String> {
+        self.links.iter().map(|link| format!("http://{}", link.address())).collect()
+    }
+
+    /// Waits until Redis is whole and every process is ready.
+    pub async fn await_health(&self) {
+        self.fleet.redis.await_health();
+        for server in self.coordinators.iter().chain(&self.workers) {
+            server.await_ready(true).await;
+        }
+    }
+
+    /// Every job, once all are settled or they have stopped settling.
+    pub async fn final_jobs(&self) -> Vec<Job> {
+        let api = self.coordinators[0].api();
+        for account in ACCOUNTS {
+            let (mut fewest, mut since) = (u64::MAX, Instant::now());
+            while fewest > 0 && since.elapsed() < PATIENCE {
+                let counts = api.try_status(account).await.ok().and_then(|status| status.counts);
+                let open = counts.map_or(u64::MAX, |counts| counts.queued + counts.sending);
+                if open < fewest {
+                    (fewest, since) = (open, Instant::now());
+                }
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            }
+        }
+        let (mut jobs, mut request) =
+            (Vec::new(), ListRequest { page_size: 1000, ..Default::default() });
+        loop {
+            let page = api.outbox().list(request.clone()).await.unwrap().into_inner();
+            jobs.extend(page.jobs);
+            if page.next_page_token.is_empty() {
+                return jobs;
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+}
