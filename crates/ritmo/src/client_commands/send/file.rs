@@ -1,13 +1,6 @@
 //! A file of messages: check it whole, say what will happen, queue it, and perhaps wait.
 
-use std::{
-    cell::Cell,
-    fs::File,
-    io,
-    path::Path,
-    process::ExitCode,
-    time::{Duration, SystemTime},
-};
+use std::{cell::Cell, fs::File, io, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use ritmo_client::{Client, Error};
