@@ -22,6 +22,7 @@ mod order;
 mod outcomes;
 mod permits;
 mod private_redis;
+mod proxy;
 mod send_file;
 mod shutdown;
 mod telemetry;
