@@ -60,6 +60,8 @@ async fn a_bad_message_is_refused_with_its_cause_and_a_dry_run_queues_nothing() 
         assert!(printed.contains(cause), "{options}: {printed}");
         assert!(!printed.contains("canary") && !printed.contains("9999"), "{printed}");
     }
+    let late = send(&fleet, "a", &["--expires-at", "2020-01-01T00:00Z", "--dry-run"]).await;
+    assert!(late.stderr.contains("has already passed"), "{late:?}");
     let dry = run(&fleet, "send -a shop --to 79999999999 --country BR --text a --dry-run --json");
     assert_eq!(dry.await.json()["messages"][0]["to"], "5579999999999");
     assert!(listed(&fleet, "--all").await.is_empty());
@@ -149,7 +151,7 @@ async fn status_names_each_reason_for_lateness_and_its_way_out() {
 
     fleet.sandbox.disconnect("shop-phone");
     run(&fleet, "resume shop").await.success();
-    shown("shop: halted (").await;
+    shown("shop: halted: ").await;
     assert_eq!(fleet.delivered(), ["first"]);
 }
 
@@ -162,6 +164,7 @@ async fn a_cap_is_set_and_cleared() {
     let capped = run(&fleet, "limit shop 5/1s 100/1h").await.success();
     assert_eq!(capped, "shop is now limited to 5/1s (operator), 100/1h (operator).\n");
     assert!(run(&fleet, "status").await.success().contains("5/1s (operator)"));
+    assert!(run(&fleet, "limit shop 900/1s").await.success().contains("a lower limit still binds"));
     assert!(run(&fleet, "limit shop 5").await.failure().contains("such as 3/1s"));
     assert!(run(&fleet, "limit shop").await.failure().contains("--clear"));
 

@@ -42,6 +42,8 @@ pub struct Summary {
     /// The earliest and the latest `not_before`, in seconds since 1970. None counts as 0.
     pub first_start: i64,
     pub last_start: i64,
+    /// The earliest `expires_at`.
+    pub first_end: Option<i64>,
     pub ignored_headings: BTreeSet<String>,
     pub encoding: &'static str,
 }
@@ -111,7 +113,11 @@ impl<'a> Checker<'a> {
             options,
             keys: Keys::default(),
             faults: Faults::default(),
-            summary: Summary { encoding: encoding.name(), first_start: i64::MAX, ..Summary::default() },
+            summary: Summary {
+                encoding: encoding.name(),
+                first_start: i64::MAX,
+                ..Summary::default()
+            },
             rows: BufWriter::new(tempfile::tempfile()?),
         })
     }
@@ -165,6 +171,8 @@ impl<'a> Checker<'a> {
         let start = row.message.not_before.map_or(0, |at| at.seconds);
         summary.first_start = summary.first_start.min(start);
         summary.last_start = summary.last_start.max(start);
+        let end = row.message.expires_at.map(|at| at.seconds);
+        summary.first_end = summary.first_end.into_iter().chain(end).min();
         let bytes = row.encode_to_vec();
         self.rows.write_all(&(bytes.len() as u32).to_le_bytes())?;
         self.rows.write_all(&bytes)

@@ -87,9 +87,15 @@ impl Fields {
 
     fn take(&mut self, field: Field) -> Result<String, Invalid> {
         let cell = mem::take(&mut self.0[field as usize]);
-        let value = cell.trim();
+        let value = cell.trim_matches(|c: char| c.is_whitespace() || c == '\0');
         if value.contains(char::REPLACEMENT_CHARACTER) {
             return Err(field.fault("has a character that was lost between encodings; retype it"));
+        }
+        if is_garbled(value) {
+            return Err(field.fault(
+                "has garbled accents, such as Ã£ for ã; the file was opened in the wrong encoding, \
+                 or joins two",
+            ));
         }
         if FORMULA_ERRORS.contains(&value) {
             return Err(field.fault("holds the error of a spreadsheet's formula"));
@@ -105,6 +111,11 @@ impl Fields {
         let cell = Some(self.take(field)?).filter(|cell| !cell.is_empty());
         cell.map(|cell| parse(&cell).map_err(|problem| field.fault(problem))).transpose()
     }
+}
+
+/// Whether it holds `á`, `ã`, `ç`, `é` or their like as Excel shows UTF-8 that has no mark.
+fn is_garbled(text: &str) -> bool {
+    text.split('Ã').skip(1).any(|rest| rest.starts_with(|c| "¡¢£§©ª\u{ad}±³´µº".contains(c)))
 }
 
 /// Line ends and accents depend on the system that saved the file, and must not change a row's key.

@@ -91,11 +91,14 @@ fn may_be_national(digits: &str, written: &str) -> bool {
         || (digits.len() == LONGEST_NATIONAL && (brazilian || digits != written))
 }
 
-/// Undoes what loses no digit: `="55…"` and `'55…`, which keep a cell as text, and the decimals
-/// and thousands of a cell formatted as a number.
+/// Undoes what loses no digit: `="55…"` and `'55…`, which keep a cell as text, and the decimals,
+/// thousands or exponent of a cell formatted as a number.
 fn without_cell_format(cell: &str) -> Cow<'_, str> {
     let formula = cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
     let cell = formula.or(cell.strip_prefix('\'')).unwrap_or(cell);
+    if let Some(digits) = exact_exponent(cell) {
+        return digits.into();
+    }
     let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| cell.strip_suffix(zeros));
     let groups = || whole.unwrap_or(cell).split([',', '.']);
     let numeric = groups().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
@@ -103,4 +106,11 @@ fn without_cell_format(cell: &str) -> Cow<'_, str> {
         return groups().collect::<String>().into();
     }
     cell.into()
+}
+
+/// The digits of `5.511999990001E+12`, which spells out every one. `5.51199E+12` does not.
+fn exact_exponent(cell: &str) -> Option<String> {
+    let (mantissa, exponent) = cell.split_once(['e', 'E'])?;
+    let (first, rest) = mantissa.split_once([',', '.'])?;
+    (exponent.parse() == Ok(rest.len())).then(|| [first, rest].concat())
 }

@@ -82,6 +82,10 @@ fn find_header(text: &mut Text<impl Read + Seek>, options: &Options) -> Result<H
             }
         }
     }
+    if text.reader()?.bytes().take(100).any(|byte| matches!(byte, Ok(0))) {
+        let problem = "is not text, or is UTF-16 with no byte-order mark: try --encoding utf-16le";
+        return Err(Error::File(problem.into()));
+    }
     Err(Error::File(no_header(&widest, options)))
 }
 

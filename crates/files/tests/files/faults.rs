@@ -27,7 +27,9 @@ fn every_damaged_cell_is_reported_in_one_run() {
         ;canary\n\
         5511999999999;#N/D\n\
         5511999999999;can\u{fffd}ry\n\
-        11 99999-9999;canary\n";
+        11 99999-9999;canary\n\
+        5511999999999;canary, JoÃ£o\n\
+        5511999999999;ATÉ AMANHÃ…\n";
     let expected = [
         "row 2: to: is in scientific notation",
         "row 3: not_before: has no time zone",
@@ -39,8 +41,15 @@ fn every_damaged_cell_is_reported_in_one_run() {
         "row 9: text: holds the error",
         "row 10: text: has a character that was lost",
         "row 11: to: may lack its country code",
+        "row 12: text: has garbled accents",
     ];
     assert_faults(file, &expected);
+}
+
+#[test]
+fn a_file_that_joins_two_encodings_is_not_sent_garbled() {
+    let file = b"to,text\n5511999999999,Jo\xc3\xa3o\n5511999999999,Jo\xe3o\n";
+    assert_faults(file, &["row 2: text: has garbled accents"]);
 }
 
 #[test]
@@ -101,6 +110,7 @@ fn a_header_that_is_doubled_missing_or_sorted_down_is_refused() {
 fn a_file_of_another_kind_or_with_no_rows_says_so() {
     assert_faults(b"PK\x03\x04\x14\0", &["is a workbook"]);
     assert_faults("[\n  {\"to\": 1}\n]", &["is one JSON array"]);
+    assert_faults("t\0o\0,\0", &["is not text, or is UTF-16"]);
     assert_faults("", &["holds no messages"]);
     assert_faults("to,text\n,\n", &["holds no messages"]);
 }

@@ -123,15 +123,21 @@ impl SetLimit {
             limits.is_empty() == clear,
             "give either a limit or --clear, as in `ritmo limit ACCOUNT 5/1s`"
         );
-        for limit in &limits {
-            limit.parse::<Limit>().with_context(|| format!("{limit:?}"))?;
-        }
+        let parse = |limit: &String| limit.parse::<Limit>().with_context(|| format!("{limit:?}"));
+        let caps = limits.iter().map(parse).collect::<Result<Vec<_>>>()?;
         let request = &SetLimitRequest { target: Some(which.target()?), limits };
         let response =
             client.admin(|mut admin| async move { admin.set_limit(request.clone()).await });
         which.show(response.await?.into_inner().budget, out, |name, budget| {
             let paused = if budget.paused { " It is still paused." } else { "" };
-            format!("{name} is now limited to {}.{paused}", words::limits(budget))
+            let binds =
+                |cap: &Limit| budget.limits.iter().any(|l| words::limit(l) == cap.to_string());
+            let kept = if caps.iter().all(binds) {
+                ""
+            } else {
+                " The cap is set, but a lower limit still binds."
+            };
+            format!("{name} is now limited to {}.{kept}{paused}", words::limits(budget))
         })
     }
 }

@@ -149,6 +149,9 @@ fn user() -> String {
 fn report(changed: u64, asked: u64, [done, states]: [&str; 2], out: &Output) -> Result<ExitCode> {
     let text = format!("{} {done}.", words::count(changed, "job"));
     out.result(&json!({ "changed": changed }), text)?;
+    if changed == 0 && asked == 0 {
+        warn(format!("No job that can be {done} matches; `ritmo jobs list` shows what there is."));
+    }
     ensure!(
         changed >= asked,
         "{} left unchanged; only a {states} job can be {done}",
@@ -174,7 +177,9 @@ async fn list(filter: ritmo_proto::Filter, most: u64, client: &Client, out: &Out
         if out.json {
             documents.extend(page.jobs.iter().map(json::job))?;
         } else if !page.jobs.is_empty() {
-            out.write(&table.lines(head.take().into_iter().chain(page.jobs.into_iter().map(row))))?;
+            out.write_unwrapped(
+                &table.lines(head.take().into_iter().chain(page.jobs.into_iter().map(row))),
+            )?;
         }
         if more || page.next_page_token.is_empty() || out.is_closed() {
             break more;
@@ -197,7 +202,7 @@ fn row(job: Job) -> [String; 6] {
     let message = job.message.unwrap_or_default();
     let content = [&message.text, &message.media_url, &message.extra_json];
     let content = content.into_iter().find(|part| !part.is_empty());
-    let content = content.map(|text| words::excerpt(text, 32)).unwrap_or_default();
+    let content = content.map(|text| words::excerpt(text, 60)).unwrap_or_default();
     [job.id, state, message.to, job.batch, code, content]
 }
 
@@ -205,6 +210,7 @@ fn row(job: Job) -> [String; 6] {
 pub fn answer(attempt: &Attempt) -> String {
     match attempt.status {
         0 => attempt.code.clone(),
+        status if attempt.code == format!("http_{status}") => status.to_string(),
         status => format!("{status} {}", attempt.code).trim_end().into(),
     }
 }

@@ -36,6 +36,15 @@ impl Output {
         }
     }
 
+    /// Lines of a table, cut to the width of the terminal if there is one.
+    pub fn write_unwrapped(&self, lines: &str) -> io::Result<()> {
+        let Some((_, width)) = console::Term::stdout().size_checked() else {
+            return self.write(lines);
+        };
+        let cut = |line| words::excerpt(line, usize::from(width).saturating_sub(1)) + "\n";
+        self.write(&String::from_iter(lines.lines().map(cut)))
+    }
+
     /// A line for people. With `--json` it stays out of the document.
     pub fn say(&self, line: impl Display) -> io::Result<()> {
         if self.json {

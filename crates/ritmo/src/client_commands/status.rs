@@ -72,7 +72,7 @@ pub fn obstacle(status: &AccountStatus) -> Option<String> {
         Some(format!("paused by an operator; to go on: {resume}"))
     } else if !status.halt_reason.is_empty() {
         let reason = words::inert(&status.halt_reason);
-        Some(format!("halted ({reason}); Ritmo keeps probing, or go on at once: {resume}"))
+        Some(format!("halted: {reason}. It goes on once a probe passes, or after: {resume}"))
     } else if status.workers == 0 {
         Some("no worker serves it; start `ritmo worker` with this account in its config".into())
     } else {

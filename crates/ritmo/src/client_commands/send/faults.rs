@@ -11,7 +11,7 @@ use crate::client_commands::{
     words,
 };
 
-/// Faults that are spelt out before any are grouped.
+/// Up to so many faults, each has its own line.
 const IN_FULL: usize = 10;
 /// Groups of faults with one cause, and rows that each names.
 const GROUPS: usize = 20;
@@ -22,13 +22,17 @@ pub fn refuse(faults: &Faults, out: &Output) -> Result<ExitCode> {
         json!({ "row": row, "field": cause.field, "problem": cause.problem })
     });
     out.document(&json!({ "faults": Value::from_iter(listed), "fault_count": faults.count }))?;
+    if let [only] = &faults.listed[..] {
+        bail!("{only}. Nothing was queued");
+    }
     print(faults);
-    bail!("{} with a fault; nothing was queued", words::count(faults.count, "row"))
+    bail!("{} rows have a fault. Nothing was queued", faults.count)
 }
 
 /// A whole column is often wrong in one way, which must not scroll another cause off the screen.
 pub fn print(faults: &Faults) {
-    let (first, rest) = faults.listed.split_at(faults.listed.len().min(IN_FULL));
+    let in_full = if faults.listed.len() > IN_FULL { 3 } else { faults.listed.len() };
+    let (first, rest) = faults.listed.split_at(in_full);
     first.iter().for_each(|fault| warn(words::inert(&fault.to_string())));
     let mut rest = Vec::from_iter(rest);
     let mut untold = faults.count - first.len() as u64;

@@ -1,19 +1,21 @@
 //! A file of messages: check it whole, say what will happen, queue it, and perhaps wait.
 
-use std::{cell::Cell, fs::File, io, path::Path, process::ExitCode, time::Duration};
+use std::{cell::Cell, fs::File, io, path::Path, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ritmo_client::{Client, Error};
 use ritmo_core::bounds;
-use ritmo_files::{Checked, Options, Row, Summary};
-use ritmo_proto::AccountStatus;
+use ritmo_files::{Checked, Options, Row};
+use ritmo_proto::Counts;
 use serde_json::{Value, json};
 
 use super::{
-    Send, after, faults, interruptible,
+    Send, faults,
+    forecast::{expected_seconds, forecast, remark_on},
+    interruptible,
     progress::{self, Progress},
     queue::{Queue, Tally},
-    warn_of_no_coordinator,
+    warn_of_expiry, warn_of_no_coordinator,
 };
 use crate::client_commands::{
     json,
@@ -56,6 +58,7 @@ pub async fn send(args: &Send, path: &Path, client: &Client, out: &Output) -> Re
     if let Some(obstacle) = status.as_ref().and_then(status::obstacle) {
         warn(format!("{}: {obstacle}", words::inert(&args.account)));
     }
+    warn_of_expiry(checked.summary.first_end);
     let mut document = json!({
         "account": args.account,
         "batch": batch,
@@ -100,53 +103,6 @@ fn options(args: &Send, path: &Path, batch: &str) -> Options {
         not_before: args.not_before,
         expires_at: args.expires_at,
     }
-}
-
-/// What is no fault, but may not be what was meant.
-fn remark_on(summary: &Summary) {
-    if !summary.encoding.starts_with("UTF") {
-        warn(format!("Read as {}.", summary.encoding));
-    }
-    if !summary.ignored_headings.is_empty() {
-        let headings = summary.ignored_headings.iter().map(|name| words::excerpt(name, 40));
-        warn(format!("Ignored columns: {}.", words::inert(&Vec::from_iter(headings).join(", "))));
-    }
-    if summary.repeats > 0 {
-        let rows = words::count(summary.repeats, "row");
-        warn(format!("{rows} the same as an earlier one: each is a message of its own."));
-    }
-    if summary.merged > 0 {
-        let rows = words::count(summary.merged, "row");
-        warn(format!("{rows} the same as an earlier one, key and all: left out."));
-    }
-}
-
-/// Batches take turns, so the whole backlog may be ahead of this one's last message.
-fn expected_seconds(summary: &Summary, new: u64, status: &AccountStatus) -> f64 {
-    let bulk = new as f64 * summary.bulk as f64 / summary.messages as f64;
-    let own = (new as f64 * status.seconds_per_message).max(bulk * status.bulk_gap_seconds);
-    let backlog = status.counts.unwrap_or_default().queued + new;
-    // A limit such as 1000/1d adds a whole window each time the backlog fills it.
-    let windows = status.budget.iter().flat_map(|budget| &budget.limits).map(|limit| {
-        (backlog.saturating_sub(1) / u64::from(limit.requests.max(1))) as f64 * limit.window_seconds
-    });
-    let now = jiff::Timestamp::now().as_second();
-    let until = |start: i64| (start - now).max(0) as f64;
-    let scheduled = (until(summary.first_start) + own).max(until(summary.last_start));
-    windows.fold(scheduled.max(status.drain_seconds + own), f64::max)
-}
-
-fn forecast(queue: &Queue, count: u64, new: u64, seconds: Option<f64>) -> String {
-    let (account, batch) = (words::inert(queue.account), words::argument(queue.batch));
-    let mut text = format!("{} for {account}, in batch {batch}", words::count(count, "message"));
-    if new < count {
-        text += &format!("; {new} new");
-    }
-    if let Some(seconds) = seconds.filter(|_| new > 0) {
-        let end = words::time(Duration::try_from_secs_f64(seconds).ok().and_then(after));
-        text += &format!(".\nExpected to finish in {}, at {end}", words::duration(seconds));
-    }
-    text + "."
 }
 
 /// A dry run's result. As JSON, that is every message as it would be queued.
@@ -213,12 +169,21 @@ async fn deliver(
     }
     document["counts"] = json::counts(&counts);
     out.result(&document, format!("Finished: {}.", words::tally(&counts)))?;
+    conclude(queue, &counts, count)
+}
+
+fn conclude(queue: &Queue, counts: &Counts, count: u64) -> Result<ExitCode> {
+    let kept = progress::total(counts);
+    let unsent =
+        words::states(counts).into_iter().find(|(state, jobs)| *state != "sent" && *jobs > 0);
+    if let Some((state, _)) = unsent {
+        let (unsent, options) = (kept - counts.sent, queue.options());
+        bail!("{unsent} of {count} not sent; see: ritmo jobs list {options} --state {state}");
+    }
     ensure!(
-        counts.sent == count,
-        "{} of {count} not sent; see: ritmo jobs list {} --state {}",
-        count - counts.sent,
-        queue.options(),
-        words::states(&counts)[1..].iter().find(|(_, jobs)| *jobs > 0).map_or("sent", |s| s.0)
+        kept == count,
+        "{} of {count} ended too long ago to say how (outbox.retention)",
+        count - kept
     );
     Ok(ExitCode::SUCCESS)
 }

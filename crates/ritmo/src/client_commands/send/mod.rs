@@ -2,6 +2,7 @@
 
 mod faults;
 mod file;
+mod forecast;
 mod one;
 mod progress;
 mod queue;
@@ -118,6 +119,13 @@ async fn interruptible(
     }
     warn(format!("\n{}", farewell()));
     Ok(ExitCode::from(INTERRUPTED))
+}
+
+/// It is no fault, or a file could not be run again once its first row has expired.
+fn warn_of_expiry(seconds: Option<i64>) {
+    if seconds.is_some_and(|end| end < jiff::Timestamp::now().as_second()) {
+        warn("An expires_at has already passed, so its message will not be sent.");
+    }
 }
 
 fn warn_of_no_coordinator(why: &str) {

@@ -8,7 +8,7 @@ use ritmo_core::{bounds, message};
 use ritmo_proto::{EnqueueRequest, Enqueued, Job, JobState, Message, Outcome};
 use serde_json::json;
 
-use super::{Send, interruptible, progress, queue, warn_of_no_coordinator};
+use super::{Send, interruptible, progress, queue, warn_of_expiry, warn_of_no_coordinator};
 use crate::client_commands::{jobs, json, output::Output, words};
 
 pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -26,6 +26,7 @@ pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode
     message::normalize(&mut message)?;
     let (account, batch) = (args.account.clone(), given(&args.batch));
     bounds::label("batch", &batch)?;
+    warn_of_expiry(message.expires_at.map(|at| at.seconds));
     if args.dry_run {
         let request = EnqueueRequest { account, batch, messages: vec![message], dry_run: true };
         return dry_run(&request, client, out).await;
