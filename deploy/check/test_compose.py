@@ -113,9 +113,11 @@ def test_a_message_that_meets_a_429_is_one_trace_that_explains_its_delay(fleet: 
         steps = [
             (trace["processes"][s["processID"]]["serviceName"], s["operationName"]) for s in spans
         ]
-        assert steps[:1] == [("ritmo-cli", "ritmo send")]
+        assert steps[:2] == [
+            ("ritmo-cli", "ritmo send"),
+            ("ritmo-coordinator", "ritmo.v1.Outbox/Enqueue"),
+        ]
         for step, times in {
-            ("ritmo-coordinator", "ritmo.v1.Outbox/Enqueue"): 1,
             ("ritmo-coordinator", "redis enqueue"): 1,
             ("ritmo-coordinator", "queued"): 2,
             ("ritmo-coordinator", "redis claim"): 2,
@@ -123,7 +125,7 @@ def test_a_message_that_meets_a_429_is_one_trace_that_explains_its_delay(fleet: 
             ("ritmo-worker", "POST zapster"): 2,
         }.items():
             assert steps.count(step) >= times, f"{step} in {steps}"
-        assert any(name.startswith("wait for permit") for _, name in steps), steps
+        assert ("ritmo-coordinator", "wait for permit: the provider asked for a pause") in steps
         ids = {span["spanID"] for span in spans}
         assert all(span["references"][0]["spanID"] in ids for span in spans[1:])
         return spans

@@ -112,9 +112,13 @@ pub fn queued(
         return;
     }
     let (claim, end) = (wall(claimed_from), SystemTime::now());
-    let attributes = vec![KeyValue::new("ritmo.job.id", job_id.to_owned())];
-    let queued = past(&remote(traceparent), "queued".into(), claim - waited, end, attributes);
-    permit(&queued, granted, wall(granted.asked_at).max(claim - waited).min(claim), claim);
+    // Redis measured the wait at some moment of the claim. Within that doubt, starting when the
+    // permit was asked for keeps the span from coming before the enqueue.
+    let asked = wall(granted.asked_at);
+    let start = asked.max(claim - waited).min(end - waited).min(claim);
+    let attributes = vec![KeyValue::new("ritmo.job", job_id.to_owned())];
+    let queued = past(&remote(traceparent), "queued".into(), start, end, attributes);
+    permit(&queued, granted, asked.max(start).min(claim), claim);
     redis(&queued, "claim", claim, end);
 }
 
