@@ -103,6 +103,26 @@ async fn callers_of_two_proxies_share_a_tokens_limit() {
 }
 
 #[tokio::test]
+async fn a_crowd_of_tokens_gets_through_beside_one_tokens_backlog() {
+    let mut fleet = Fleet::new();
+    fleet.limit("1/1m");
+    let (coordinator, proxy) = start(&mut fleet).await;
+    let patient = [("ritmo-max-wait", "3600")];
+    let backlog = join_all((0..41).map(|_| send_through(&proxy, "busy", "later", &patient)));
+    let crowd = async {
+        let waiting = async || coordinator.metric("ritmo_waiters", "").await >= 39.0;
+        eventually("the backlog waits", waiting).await;
+        let send = async |n: usize| send_through(&proxy, &format!("t{n}"), "now", &[]).await;
+        join_all((0..300).map(send)).await
+    };
+    tokio::select! {
+        _ = backlog => panic!("the backlog did not wait"),
+        answers = crowd => assert!(answers.iter().all(|answer| answer.status() == 200)),
+    }
+    assert_eq!(fleet.delivered().iter().filter(|text| *text == "now").count(), 300);
+}
+
+#[tokio::test]
 async fn a_429_is_absorbed_and_nothing_else_is_repeated() {
     let mut fleet = Fleet::new();
     let (_coordinator, proxy) = start(&mut fleet).await;

@@ -28,8 +28,10 @@ mod bodies;
 mod call;
 mod forward;
 mod reply;
+mod turnstile;
 
 use bodies::Bodies;
+use turnstile::Turnstile;
 
 /// Callers' connections served at once. One more is told so, and closed.
 const CONNECTIONS: usize = 20_000;
@@ -40,7 +42,7 @@ const IDLE: Duration = Duration::from_secs(120);
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a refused upload is read and dropped. Closing on unread bytes resets the connection,
 /// and the caller would lose the refusal.
-const LINGER: Duration = Duration::from_secs(2);
+const LINGER: Duration = Duration::from_secs(10);
 /// How long waiters may still get their permit after `stop`. With a send, it fits the drain.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -65,6 +67,7 @@ struct Shared {
     senders: HashMap<String, Sender>,
     settings: ProxySettings,
     bodies: Bodies,
+    turnstile: Turnstile,
     connections: Semaphore,
     requests: Family<[(&'static str, String); 2], Counter>,
     /// Connections and sends, which a drain waits for.
@@ -96,6 +99,7 @@ impl Proxy {
             senders,
             settings,
             bodies: Bodies::default(),
+            turnstile: Turnstile::default(),
             connections: Semaphore::new(CONNECTIONS),
             requests,
             tasks: TaskTracker::new(),
@@ -179,7 +183,7 @@ impl Shared {
         });
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(if admitted { IDLE } else { LINGER })
+            .header_read_timeout(if admitted { IDLE } else { HANDSHAKE })
             .keep_alive(admitted)
             .max_buf_size(HEAD_BYTES)
             .serve_connection(TokioIo::new(&mut socket), service);

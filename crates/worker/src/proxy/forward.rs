@@ -1,6 +1,6 @@
 //! One request through the proxy: wait for a permit, send, report, and wait again after a 429.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
@@ -84,31 +84,31 @@ impl Shared {
         let request = Request::from_parts(head, body);
 
         let (give_up, mut late_tries) = (Instant::now() + call.max_wait, 0);
-        let left = || give_up.saturating_duration_since(Instant::now());
+        let late = || Instant::now() >= give_up;
         loop {
-            let permit = self.until_closing(self.permit(&call, left())).await?;
+            let permit = self.until_closing(self.permit(&call, give_up)).await?;
             let span = sender.span(known(request.method()), None);
             match self.send(sender, request.clone(), permit).instrument(span).await {
                 Ok(response) => {
                     let statuses = &sender.provider().plan.throttle_statuses;
-                    if left().is_zero() || !statuses.contains(&response.status().as_u16()) {
+                    if late() || !statuses.contains(&response.status().as_u16()) {
                         return reply::relay(response, sender.provider());
                     }
                     // Read to its end, it leaves its connection for the next try.
                     tokio::spawn(response.into_body().read());
                 }
                 Err(Failure::Stale) if late_tries < LATE_TRIES => {
-                    late_tries += u32::from(left().is_zero());
+                    late_tries += u32::from(late());
                 }
                 Err(failure) => return Err(failure.into()),
             }
         }
     }
 
-    async fn permit(&self, call: &Call, wait: Duration) -> Result<Permit, Refusal> {
+    async fn permit(&self, call: &Call, give_up: Instant) -> Result<Permit, Refusal> {
         let span = tracing::info_span!("wait for permit", ritmo.cause = Empty);
-        let acquire = self.client.acquire(&call.budget).priority(call.priority).max_wait(wait);
-        let permit = acquire.into_future().instrument(span.clone()).await?;
+        let acquire = self.client.acquire(&call.budget).priority(call.priority);
+        let permit = self.turnstile.acquire(acquire, give_up).instrument(span.clone()).await?;
         if permit.cause() != Cause::Unspecified {
             span.record("ritmo.cause", permit.cause().word());
         }

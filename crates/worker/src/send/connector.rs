@@ -3,8 +3,8 @@
 use std::{
     error::Error,
     path::Path,
-    sync::{Arc, LazyLock},
-    time::Duration,
+    sync::{Arc, LazyLock, Mutex},
+    time::{Duration, Instant},
 };
 
 use http::Uri;
@@ -18,9 +18,12 @@ use tokio_rustls::TlsConnector;
 use tower::ServiceExt;
 
 use super::connection::{Connection, Socket};
+use crate::lock;
 
 /// For DNS, TCP and TLS together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The least gap between warnings, since an outage fails every caller's connection.
+const WARNING_GAP: Duration = Duration::from_secs(1);
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -34,6 +37,7 @@ pub(super) struct Connector {
     address: Uri,
     tls: Option<(TlsConnector, ServerName<'static>)>,
     timeout: Duration,
+    warned: Mutex<Option<Instant>>,
 }
 
 impl Connector {
@@ -54,7 +58,14 @@ impl Connector {
             None
         };
         let address = address.parse().map_err(|_| bad_host())?;
-        Ok(Self { provider: provider.name.clone(), tcp, address, tls, timeout })
+        Ok(Self {
+            provider: provider.name.clone(),
+            tcp,
+            address,
+            tls,
+            timeout,
+            warned: Mutex::default(),
+        })
     }
 
     /// A failure is logged with its cause, and returned as one word.
@@ -75,8 +86,12 @@ impl Connector {
     }
 
     fn failed(&self, word: &'static str, error: &dyn Error) -> &'static str {
-        let cause = error.source().unwrap_or(error);
-        tracing::warn!(provider = self.provider, code = word, %cause, "cannot connect");
+        let mut warned = lock(&self.warned);
+        if warned.is_none_or(|at| at.elapsed() >= WARNING_GAP) {
+            *warned = Some(Instant::now());
+            let cause = error.source().unwrap_or(error);
+            tracing::warn!(provider = self.provider, code = word, %cause, "cannot connect");
+        }
         word
     }
 }
