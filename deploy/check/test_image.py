@@ -6,13 +6,27 @@ image is `scratch`.
 
 import json
 import os
+import socket
 from pathlib import Path
+from threading import Thread
 
 from host import ROOT, Host, eventually, fetch, run
 
 # Under target/, so that cargo's work is kept from one run to the next.
 CACHE = ROOT / "target/image"
 CA_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
+
+
+def serve_dns(address: str) -> None:
+    """Answers every question for an IPv4 address with its own."""
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind((address, 53))
+        while True:
+            query, asker = server.recvfrom(512)
+            found = query.endswith(b"\0\1\0\1")
+            header = query[:2] + bytes([0x81, 0x80, 0, 1, 0, found, 0, 0, 0, 0])
+            record = bytes.fromhex("c00c 0001 0001 0000003c 0004") + socket.inet_aton(address)
+            server.sendto(header + query[12:] + record * found, asker)
 
 
 def test_the_image_builds_and_its_binary_runs_as_non_root(host: Host) -> None:
@@ -55,16 +69,16 @@ def test_the_image_builds_and_its_binary_runs_as_non_root(host: Host) -> None:
     assert "BEGIN CERTIFICATE" in (root / CA_ROOTS[1:]).read_text()
     print(f"The binary has {(root / 'usr/local/bin/ritmo').stat().st_size / 1e6:.1f} MB")
 
-    # With Redis named by a host name, as looking one up is what a static binary gets wrong.
+    # Redis is found through DNS, which is what a static binary is most likely to get wrong.
     redis, address = host.address("redis"), host.address("image")
     host.start("redis", "redis-server", "--bind", redis, "--appendonly", "yes")
-    (host.folder / "hosts").write_text(f"{redis} redis\n")
+    Thread(target=serve_dns, args=[redis], daemon=True).start()
     (host.folder / "resolv.conf").write_text(f"nameserver {redis}\n")
     entrypoint = json.loads(buildah("inspect", container))["OCIv1"]["config"]["Entrypoint"]
     host.start(
         "ritmo",
         *("buildah", *storage, "run"),
-        *(f"--volume={host.folder}/{file}:/etc/{file}:ro" for file in ("hosts", "resolv.conf")),
+        f"--volume={host.folder}/resolv.conf:/etc/resolv.conf:ro",
         "--env=RITMO_REDIS__URL=redis://redis:6379",
         f"--env=RITMO_COORDINATOR__LISTEN={address}:7420",
         f"--env=RITMO_TELEMETRY__LISTEN={address}:7422",
