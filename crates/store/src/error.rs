@@ -9,7 +9,9 @@ pub enum StoreError {
     /// The call may or may not have run.
     #[error("Redis is unavailable: {0}")]
     Unavailable(String),
-    #[error("Redis is out of memory, so it takes no new jobs; those already queued still go out")]
+    #[error(
+        "Redis is at its maxmemory, so it takes no new jobs; those already queued still go out"
+    )]
     Full,
     #[error("this Redis could lose jobs, so it takes none: {0}")]
     NotDurable(String),

@@ -12,7 +12,7 @@ use std::{
 
 use health::{Durability, finding};
 use node::Node;
-use redis::{Cmd, FromRedisValue, aio::MultiplexedConnection};
+use redis::{Cmd, FromRedisValue, Value, aio::MultiplexedConnection};
 use ritmo_proto::{Finding, Severity};
 use supervisor::{Map, Supervisor};
 use tokio::sync::{broadcast, watch};
@@ -178,8 +178,10 @@ impl Line<'_> {
     /// Waits until all that this line wrote is durable.
     pub async fn confirm(mut self) -> Result<(), StoreError> {
         let Some((command, wanted)) = &self.confirmation else { return Ok(()) };
-        let copies: Vec<usize> = self.node.ask(&mut self.connection, command, Cmd::new).await?;
-        if copies.first().is_some_and(|copies| copies >= wanted) {
+        let reply: Value = self.node.ask(&mut self.connection, command, Cmd::new).await?;
+        // WAIT gives one count. WAITAOF gives two, the local one first.
+        let copies = reply.as_sequence().map_or(Some(&reply), <[_]>::first);
+        if matches!(copies, Some(Value::Int(copies)) if *copies >= *wanted as i64) {
             return Ok(());
         }
         self.node.doubt();
