@@ -23,7 +23,8 @@ const NOT_CONNECTED: &[&str] = &["notconnected", "disconnected", "offline"];
 const PLAN_LIMITS: &[&str] = &["planlimit", "paymentrequired", "subscription"];
 const RECIPIENTS: &[&str] = &["recipient", "phone", "number", "jid", "chatid"];
 const RECIPIENT_PHRASES: &[&str] =
-    &["recipient", "phonenumber", "invalidnumber", "chatid", "onwhatsapp", "destinat"];
+    &["recipient", "phonenumber", "invalidnumber", "onwhatsapp", "destinat"];
+const WRONG_SHAPE: &[&str] = &["required", "missing", "string", "shouldnot", "obrigat"];
 
 /// How an attempt ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -87,20 +88,15 @@ fn of_error(instance: &Instance, status: u16, headers: &HeaderMap, body: &Value)
         return verdict(Outcome::Throttled);
     }
     let about_sender = holds(&word, SENDERS);
+    let disconnected = holds(&word, NOT_CONNECTED) && !word.contains("recipient");
     match status {
         300..400 => Verdict::new(Outcome::Unknown, "redirect"),
         401 => verdict(Outcome::BadToken),
         402 | 403 => verdict(Outcome::BadAccount),
-        400..500 if NOT_CONNECTED.contains(&word.as_str()) || holds(&word, PLAN_LIMITS) => {
-            verdict(Outcome::BadAccount)
-        }
-        400..500 if about_sender && (holds(&word, NOT_CONNECTED) || word.contains("notfound")) => {
-            verdict(Outcome::BadAccount)
-        }
+        400..500 if disconnected || holds(&word, PLAN_LIMITS) => verdict(Outcome::BadAccount),
+        400..500 if about_sender && word.contains("notfound") => verdict(Outcome::BadAccount),
         400..500 if says_not_connected(&text) => Verdict::new(Outcome::BadAccount, "not_connected"),
-        400..500 if holds(&word, RECIPIENTS) || holds(&text, RECIPIENT_PHRASES) => {
-            verdict(Outcome::BadRecipient)
-        }
+        400..500 if blames_recipient(&word, &text) => verdict(Outcome::BadRecipient),
         // A 404 that names something else, such as a quoted message, is one job's fault.
         404 if matches!(word.as_str(), "" | "notfound") => verdict(Outcome::BadAccount),
         400..500 => verdict(Outcome::Rejected),
@@ -111,10 +107,17 @@ fn of_error(instance: &Instance, status: u16, headers: &HeaderMap, body: &Value)
     }
 }
 
+/// Such failures never halt an account, so a fault that every message would meet must not pass for
+/// one: a body of the wrong shape names the recipient's field too.
+fn blames_recipient(word: &str, text: &str) -> bool {
+    let of_every_message = holds(text, WRONG_SHAPE) || holds(text, NOT_CONNECTED);
+    !of_every_message && (holds(word, RECIPIENTS) || holds(text, RECIPIENT_PHRASES))
+}
+
 /// Only at the start of the text, which further on may quote the user's own message.
 fn says_not_connected(text: &str) -> bool {
     let text = ["the", "whatsapp"].iter().fold(text, |text, word| text.trim_start_matches(word));
-    let mut subjects = SENDERS.iter().chain(&["instncia"]);
+    let mut subjects = SENDERS.iter().chain(&["instncia", "phoneis"]);
     subjects.any(|subject| text.starts_with(subject))
         && (holds(text, NOT_CONNECTED) || holds(text, &["desconectada", "noestconectada"]))
 }
