@@ -80,3 +80,9 @@ test-redis: prerequisites ## Run the store's and the topologies' tests on the sy
 		cargo test --locked -p ritmo-store && \
 		cargo test --workspace --locked --test e2e -- topologies:: durability:: || exit; \
 	done
+
+.PHONY: bench
+bench: prerequisites bench/node_modules ## Measure speed and scale beside the peers (Linux); takes ARGS
+	cargo build --release --locked -p ritmo -p ritmo-load
+	bench/limitador/build
+	node bench/speed/main.mjs $(ARGS)

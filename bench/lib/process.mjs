@@ -51,6 +51,15 @@ export class Process {
     }, options)
   }
 
+  /** Line `n` of its output, as soon as that is whole. */
+  async line(n) {
+    while (this.stdout.split('\n').length <= n + 1) {
+      if (!this.alive) throw this.failure
+      await Promise.race([once(this.child.stdout, 'data'), this.closed])
+    }
+    return this.stdout.split('\n')[n]
+  }
+
   /** Waits for a clean end, and returns what it printed. */
   async output() {
     await this.closed
@@ -67,6 +76,13 @@ export class Process {
 
   peakMib() {
     return Number(readFileSync(`/proc/${this.child.pid}/status`, 'utf8').match(/VmHWM:\s*(\d+)/)?.[1]) / 1024
+  }
+
+  /** Its peak memory as last seen before its end, since Node does not pass on a child's rusage. */
+  async followPeakMib() {
+    let peak = 0
+    for (; this.child.exitCode === null && this.child.signalCode === null; await sleep(5)) peak = this.peakMib() || peak
+    return peak
   }
 
   async stop(signal = 'SIGKILL') {

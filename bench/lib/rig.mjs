@@ -9,6 +9,7 @@ import { Process } from './process.mjs'
 export const bench = resolve(import.meta.dirname, '..')
 export const target = resolve(bench, '../target')
 export const binaries = resolve(process.env.BENCH_BINARIES ?? join(target, 'release'))
+export const redisServer = process.env.BENCH_REDIS_SERVER ?? 'redis-server'
 
 export const range = (count) => Array.from({ length: count }, (_, n) => n)
 export const sum = (values) => values.reduce((total, value) => total + value, 0)
@@ -76,7 +77,7 @@ export class Rig {
     const port = await freePort()
     const storage = durable ? ['--appendonly', 'yes', '--appendfsync', 'always'] : []
     const options = ['--bind', '127.0.0.1', '--port', port, '--save', '', '--dir', mkdtempSync(join(this.dir, 'redis-'))]
-    const server = this.serve(process.env.BENCH_REDIS_SERVER ?? 'redis-server', [...options, ...storage])
+    const server = this.serve(redisServer, [...options, ...storage])
     await server.until('readiness', () => server.stdout.includes('Ready to accept'))
     const client = new Redis(port, '127.0.0.1')
     this.#connections.push(client)

@@ -49,7 +49,7 @@ export function run(scenario, contender, seed, inTurn) {
   return Rig.run(async (rig) => {
     const { url, finish, over } = await inTurn(async () => {
       const referee = rig.node('referee/referee.mjs', ['--provider', provider, '--horizon', horizon, '--seed', seed, ...options])
-      const url = await referee.until('its URL', () => referee.stdout.trim())
+      const url = await referee.line(0)
       const finish = await sender(rig, url, { ...scenario, seconds }, contender)
       await referee.until('every token', async () => (await getJson(`${url}/_score`)).tokens === TOKENS, { every: 200 })
       return { url, finish, over: sleep(1000 * seconds) }

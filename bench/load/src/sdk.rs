@@ -1,0 +1,68 @@
+//! Load through `ritmo-client`, as a user's program would make it.
+
+use std::{rc::Rc, time::Instant};
+
+use anyhow::{Result, ensure};
+use http::{HeaderMap, StatusCode};
+use ritmo_client::{Budget, Client, Message};
+use ritmo_core::{Limit, bounds};
+
+use crate::{Callers, Load};
+
+/// One client a coordinator, so that even a single budget goes through all of them.
+fn clients(load: &Load) -> Result<Vec<Client>> {
+    load.args.urls.iter().map(|url| Ok(Client::new([url.to_string()])?)).collect()
+}
+
+fn zapster_headers(limit: Limit) -> Result<HeaderMap> {
+    let (requests, window) = (limit.requests(), limit.window().as_secs());
+    let mut headers = HeaderMap::new();
+    headers.insert("ratelimit-policy", format!("{requests};w={window}").parse()?);
+    headers.insert("ratelimit-limit", requests.into());
+    headers.insert("ratelimit-remaining", (requests - 1).into());
+    headers.insert("ratelimit-reset", window.into());
+    Ok(headers)
+}
+
+/// Each permit is reported as written and answered at the moment that it came.
+pub fn acquire(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
+    let clients = clients(load)?;
+    let budgets: Rc<[Budget]> = load.budgets().collect();
+    let headers = Rc::new(load.args.headers.map(zapster_headers).transpose()?.unwrap_or_default());
+    for caller in 0..load.args.callers {
+        let client = clients[load.place(caller)].clone();
+        let (load, budgets, headers) = (load.clone(), budgets.clone(), headers.clone());
+        callers.spawn_local(async move {
+            let mut began = Instant::now();
+            loop {
+                let budget = load.pick(caller, &budgets);
+                let mut permit = client.acquire(budget).max_wait(bounds::LONGEST_WAIT).await?;
+                let now = Instant::now();
+                permit.written_at(now);
+                permit.answered(StatusCode::OK, &headers);
+                load.meter.record(began, now);
+                began = now;
+            }
+        });
+    }
+    Ok(())
+}
+
+pub fn enqueue(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
+    let clients = clients(load)?;
+    for caller in 0..load.args.callers {
+        let (load, client) = (load.clone(), clients[load.place(caller)].clone());
+        callers.spawn_local(async move {
+            loop {
+                let to = fastrand::u64(5_511_900_000_000..5_512_000_000_000).to_string();
+                let message =
+                    Message { to, text: "Your order has shipped".into(), ..Message::default() };
+                let began = Instant::now();
+                let jobs = client.enqueue("a0", "", [message]).await?;
+                ensure!(matches!(&jobs[..], [job] if !job.already_there), "no new job was made");
+                load.meter.record(began, Instant::now());
+            }
+        });
+    }
+    Ok(())
+}
