@@ -91,7 +91,12 @@ local function end_attempt(job, result)
   local outcome, lapsed = result.outcome, attempt.lapsed
   if attempt.outcome and not lapsed and (outcome ~= ACCEPTED or attempt.outcome == ACCEPTED) then return end
 
-  call('HDEL', out_key(attempt.worker), attempt.id)
+  if result.lapsed then
+    -- Its worker may yet come back and say that it never got the job.
+    call('EXPIRE', out_key(attempt.worker), '86400')
+  else
+    call('HDEL', out_key(attempt.worker), attempt.id)
+  end
   attempt.ended, attempt.outcome, attempt.lapsed = now, outcome, result.lapsed
   attempt.status, attempt.code, attempt.message_id = result.status, result.code, result.message_id
   local spends = ENDS_AS[outcome] or outcome == UNREACHABLE
