@@ -64,6 +64,10 @@ pub(super) async fn run(served: Arc<Served>, assignment: Assignment, opened: Ins
 /// Without a message, it probes.
 async fn send(served: &Served, message: Option<Message>, stale_at: Instant) -> (Verdict, Fate) {
     let Served { account, token } = served;
+    // A worker that has fallen behind catches up only if it builds no request that it cannot send.
+    if Instant::now() >= stale_at {
+        return (Verdict::new(Outcome::Returned, Failure::Stale.word()), Fate::Unused);
+    }
     let request = match message.as_ref().map(|message| account.instance.send(message)) {
         Some(Ok(request)) => Some(request),
         Some(Err(fault)) => {
