@@ -69,7 +69,7 @@ TOPOLOGY ?= single sentinel cluster
 chaos: prerequisites ## Kill, freeze and cut off everything under load (SEED, MESSAGES, FAULTS, TOPOLOGY)
 	for topology in $(TOPOLOGY); do \
 		CHAOS_SEED=$(SEED) CHAOS_MESSAGES=$(MESSAGES) CHAOS_FAULTS=$(FAULTS) CHAOS_TOPOLOGY=$$topology \
-			cargo test --workspace --locked --test e2e chaos:: -- --nocapture --test-threads=1 || exit; \
+			CHAOS_TIMED=true cargo test --workspace --locked --test e2e chaos:: -- --nocapture --test-threads=1 || exit; \
 	done
 
 .PHONY: test-redis

@@ -9,6 +9,8 @@ use crate::harness::{ACCOUNT, Fleet, answered, ask, code, faulty_field, message,
 #[tokio::test]
 async fn the_largest_messages_are_sent_whole_and_larger_ones_refused() {
     let mut fleet = Fleet::new();
+    // Permits of a long window stay fresh for longer than a debug build takes to write a megabyte.
+    fleet.limit("600/1m");
     let coordinator = fleet.coordinator().await;
     let api = coordinator.api();
     let longest = |person| message(person, "😀".repeat(TEXT_CHARS));
@@ -90,12 +92,12 @@ async fn a_full_backlog_refuses_new_jobs_until_there_is_room() {
     fleet.set("outbox.max_backlog", 10);
     let coordinator = fleet.coordinator().await;
     let api = coordinator.api();
-    api.enqueue_when_available(messages(0..10)).await;
+    api.enqueue_when_available(ACCOUNT, messages(0..10)).await;
 
     let refusal = api.try_enqueue(ACCOUNT, "", messages(10..11)).await.unwrap_err();
     assert!(refusal.code() == Code::ResourceExhausted && refusal.message().contains("max_backlog"));
     // A repeat of what is already there needs no room.
-    api.enqueue_when_available(messages(0..10)).await;
+    api.enqueue_when_available(ACCOUNT, messages(0..10)).await;
 
     let _worker = fleet.worker().await;
     api.drained(ACCOUNT).await;

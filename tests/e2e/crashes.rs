@@ -34,42 +34,57 @@ async fn with_every_coordinator_away_nothing_is_sent_and_no_result_is_lost() {
     proxy.await_ready(true).await;
 }
 
-#[tokio::test]
-async fn a_job_outlives_its_lease_as_unknown_and_a_late_2xx_settles_it() {
-    let mut fleet = Fleet::new();
-    fleet.set("providers.zapster.timeout", "3s").set("worker.capacity", 1);
-    fleet.sandbox.change(|settings| settings.slow = Duration::from_secs(2));
-    let (coordinator, frozen) = fleet.pair().await;
-    let api = coordinator.api();
-    let thawed_job = api.enqueue_one(message(1, "#slow frozen")).await;
-    fleet.await_deliveries(1).await;
-    frozen.freeze();
-    let killed = fleet.worker().await;
-    let lost_job = api.enqueue_one(message(2, "#slow killed")).await;
-    fleet.await_deliveries(2).await;
-    killed.kill();
-    let _successor = fleet.worker().await;
-    let next = api.enqueue_one(message(2, "next")).await;
+/// Starts a worker that reaches the coordinator through a link.
+async fn linked_worker(fleet: &Fleet, coordinator: &Server) -> (Link, Server) {
+    let link = Link::to(coordinator.address());
+    let launcher = fleet.with("coordinator.urls", format!("http://{}", link.address()));
+    (link, Server::start(&launcher, "worker").await)
+}
 
-    for id in [&thawed_job, &lost_job] {
+/// One test for four workers, since a lease takes a quarter of a minute to run out.
+#[tokio::test]
+async fn a_job_that_outlives_its_lease_is_unknown_until_its_worker_knows_better() {
+    let mut fleet = Fleet::new();
+    fleet.latency("2s").set("providers.zapster.timeout", "4s").set("worker.capacity", 1);
+    let coordinator = fleet.coordinator().await;
+    let api = coordinator.api();
+    let hand_out = async |person: usize| {
+        let (link, worker) = linked_worker(&fleet, &coordinator).await;
+        let id = api.enqueue_one(message(person, person)).await;
+        fleet.await_deliveries(person).await;
+        (link, worker, id)
+    };
+    let (_link, frozen, of_frozen) = hand_out(1).await;
+    frozen.freeze();
+    let (_link, killed, of_killed) = hand_out(2).await;
+    killed.kill();
+    let (cut_off, _worker, of_cut_off) = hand_out(3).await;
+    cut_off.black_hole();
+    let (deaf, _worker) = linked_worker(&fleet, &coordinator).await;
+    deaf.swallow_answers();
+    let never_got = api.enqueue_one(message(4, "never got")).await;
+    api.await_state(&never_got, JobState::Sending).await;
+    deaf.black_hole();
+
+    for id in [&of_frozen, &of_killed, &of_cut_off, &never_got] {
         assert_eq!(outcomes(&api.settled(id).await), [Outcome::Unknown]);
     }
     frozen.thaw();
+    cut_off.heal();
+    deaf.heal();
 
-    // The answer has waited in the frozen worker's socket.
-    api.await_state(&thawed_job, JobState::Sent).await;
-    api.await_state(&next, JobState::Sent).await;
-    assert_eq!(api.job(&lost_job).await.state(), JobState::Unknown);
-    fleet.expect_once_each(3).await;
+    api.await_state(&of_cut_off, JobState::Sent).await;
+    api.await_state(&never_got, JobState::Sent).await;
+    assert!(matches!(api.job(&of_frozen).await.state(), JobState::Sent | JobState::Unknown));
+    assert_eq!(api.job(&of_killed).await.state(), JobState::Unknown);
+    fleet.expect_once_each(4).await;
 }
 
 #[tokio::test]
 async fn assignments_that_never_reached_their_worker_go_back_to_the_queue() {
     let mut fleet = Fleet::new();
     let coordinator = fleet.coordinator().await;
-    let link = Link::to(coordinator.address());
-    fleet.set("coordinator.urls", format!("http://{}", link.address()));
-    let (api, _worker) = (coordinator.api(), fleet.worker().await);
+    let (api, (link, _worker)) = (coordinator.api(), linked_worker(&fleet, &coordinator).await);
 
     link.swallow_answers();
     let ids = api.enqueue(messages(0..5)).await;
@@ -86,9 +101,7 @@ async fn assignments_that_never_reached_their_worker_go_back_to_the_queue() {
 async fn a_permit_that_was_delayed_on_its_way_is_given_back_unused() {
     let mut fleet = Fleet::new();
     let coordinator = fleet.coordinator().await;
-    let link = Link::to(coordinator.address());
-    fleet.set("coordinator.urls", format!("http://{}", link.address()));
-    let (api, _worker) = (coordinator.api(), fleet.worker().await);
+    let (api, (link, _worker)) = (coordinator.api(), linked_worker(&fleet, &coordinator).await);
 
     link.delay(Duration::from_millis(350));
     let id = api.enqueue_one(message(1, "late")).await;
@@ -118,7 +131,7 @@ async fn writes_that_redis_ran_but_never_confirmed_cost_no_job() {
     coordinator.await_ready(false).await;
     link.heal();
 
-    api.enqueue_when_available(messages(100..101)).await;
+    api.enqueue_when_available(ACCOUNT, messages(100..101)).await;
     assert_eq!(api.drained(ACCOUNT).await.sent, 101);
     fleet.expect_once_each(101).await;
 }

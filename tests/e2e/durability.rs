@@ -76,7 +76,7 @@ async fn no_job_is_acknowledged_or_sent_before_a_replica_has_it() {
     assert_eq!(fleet.sandbox.score().arrivals, 0);
 
     replicas.iter().for_each(Redis::thaw);
-    api.enqueue_when_available(messages(0..1)).await;
+    api.enqueue_when_available(ACCOUNT, messages(0..1)).await;
     assert_eq!(api.drained(ACCOUNT).await.sent, 1);
     fleet.expect_once_each(1).await;
 }

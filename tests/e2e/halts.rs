@@ -8,7 +8,7 @@ use std::sync::{
 use ritmo_proto::{AccountStatus, Cause, JobState, Outcome};
 
 use crate::harness::{
-    ACCOUNT, Api, Fleet, Scripted, Server, TOKEN, eventually, messages, outcomes, reply,
+    ACCOUNT, Api, Fleet, Scripted, Server, TOKEN, eventually, message, messages, outcomes, reply,
 };
 
 /// One send at a time makes the number of requests before a halt exact.
@@ -122,7 +122,7 @@ async fn a_fault_of_the_account_halts_it_alone_and_spends_no_attempt() {
     let api = coordinator.api();
 
     for (status, code) in faults {
-        let (account, message) = (format!("a{status}"), crate::harness::message(1, code));
+        let (account, message) = (format!("a{status}"), message(1, format!("answer with {code}")));
         let ids = api.try_enqueue(&account, "", vec![message]).await.unwrap();
         assert!(halted(&api, &account).await.halt_reason.contains(code));
         let job = api.await_state(&ids[0], JobState::Queued).await;

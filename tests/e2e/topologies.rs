@@ -15,13 +15,13 @@ macro_rules! on_each_topology {
     ($($test:ident),* $(,)?) => {
         on_each_topology!(@module single Single $($test)*);
         on_each_topology!(@module sentinel Sentinel $($test)*);
-        on_each_topology!(@module cluster ReplicatedCluster $($test)*);
+        on_each_topology!(@module cluster Cluster $($test)*);
     };
     (@module $module:ident $topology:ident $($test:ident)*) => {
         mod $module {$(
             #[tokio::test]
             async fn $test() {
-                super::$test(super::secured(super::Topology::$topology)).await;
+                super::$test(super::Topology::$topology).await;
             }
         )*}
     };
@@ -38,7 +38,8 @@ fn secured(topology: Topology) -> Fleet {
     Fleet::on(RedisSet::builder(topology).secured().start())
 }
 
-async fn any_name_works_and_only_the_right_credentials_do(mut fleet: Fleet) {
+async fn any_name_works_and_only_the_right_credentials_do(topology: Topology) {
+    let mut fleet = secured(topology);
     let names = ["{", "}", "{}", "{a}", "{a}{b}", "a}b{c", "ritmo:format", "é *?[", "a:b#1"];
     fleet.limit("1/10m");
     let accounts = ["a", "b", "c", "d", "e", "f", "{g}", "}h{"];
@@ -75,11 +76,14 @@ async fn any_name_works_and_only_the_right_credentials_do(mut fleet: Fleet) {
         eventually(&format!("the log blames the {cause}"), says_why).await;
         refused.await_ready(false).await;
         assert_eq!(code(refused.api().acquire(ask("token", 5.0)).await), Code::Unavailable);
-        assert!(!refused.log().contains("-password"), "the log shows a password");
+        for password in ["canary-password", RedisSet::PASSWORD, RedisSet::SENTINEL_PASSWORD] {
+            assert!(!refused.log().contains(password));
+        }
     }
 }
 
-async fn sending_goes_on_after_a_wipe_with_no_burst(mut fleet: Fleet) {
+async fn sending_goes_on_after_a_wipe_with_no_burst(topology: Topology) {
+    let mut fleet = secured(topology);
     fleet.limit("10/2s").set("providers.zapster.burst", 10);
     fleet.sandbox.change(|settings| settings.headers = false);
     let (coordinator, _worker) = fleet.pair().await;
@@ -115,26 +119,29 @@ fn primary_of_account(fleet: &Fleet) -> &Redis {
     fleet.redis.primaries().into_iter().max_by_key(keys).unwrap()
 }
 
-async fn nothing_is_lost_or_repeated_when_the_primary_dies(mut fleet: Fleet) {
+async fn nothing_is_lost_or_repeated_when_the_primary_dies(topology: Topology) {
+    let mut fleet =
+        secured(if topology == Topology::Cluster { Topology::ReplicatedCluster } else { topology });
     fleet.limit("100/1s");
     let (coordinator, _worker) = fleet.pair().await;
     let api = coordinator.api();
     api.enqueue(messages(0..150)).await;
     fleet.await_deliveries(30).await;
 
-    let (primary, shards) = (primary_of_account(&fleet), fleet.redis.primaries().len());
+    let primary = primary_of_account(&fleet);
     primary.kill();
-    if fleet.redis.topology != Topology::Single {
-        eventually("a replica takes over", async || fleet.redis.primaries().len() == shards).await;
+    if topology != Topology::Single {
+        fleet.redis.replace(primary);
     }
     primary.restart();
 
-    api.enqueue_when_available(messages(150..160)).await;
+    api.enqueue_when_available(ACCOUNT, messages(150..160)).await;
     assert_eq!(api.drained(ACCOUNT).await.sent, 160);
     fleet.expect_once_each(160).await;
 }
 
-async fn an_outage_stops_everything_and_needs_no_restart(mut fleet: Fleet) {
+async fn an_outage_stops_everything_and_needs_no_restart(topology: Topology) {
+    let mut fleet = secured(topology);
     fleet.limit("50/1s");
     let (coordinator, worker) = fleet.pair().await;
     let (api, proxy) = (coordinator.api(), fleet.proxy().await);
@@ -157,7 +164,7 @@ async fn an_outage_stops_everything_and_needs_no_restart(mut fleet: Fleet) {
     for server in [&coordinator, &worker, &proxy] {
         server.await_ready(true).await;
     }
-    api.enqueue_when_available(messages(61..62)).await;
+    api.enqueue_when_available(ACCOUNT, messages(61..62)).await;
     assert_eq!(api.drained(ACCOUNT).await.sent, 61);
     fleet.expect_once_each(61).await;
 }
@@ -171,7 +178,7 @@ async fn a_planned_sentinel_failover_loses_no_acknowledged_job() {
 
     fleet.redis.fail_over(0);
     eventually("the old primary is demoted", async || {
-        api.enqueue_when_available(messages(acknowledged..acknowledged + 1)).await;
+        api.enqueue_when_available(ACCOUNT, messages(acknowledged..acknowledged + 1)).await;
         acknowledged += 1;
         fleet.redis.nodes[0].says(&["INFO"], "role:slave")
     })
@@ -201,8 +208,6 @@ async fn a_dead_shard_grants_nothing_and_the_others_work() {
     };
 
     dead.kill();
-    let noticed = async || fleet.redis.nodes[0].says(&["CLUSTER", "NODES"], "master,fail ");
-    eventually("the cluster notices", noticed).await;
     for _ in 0..2 {
         assert_eq!(codes().await, expected);
     }

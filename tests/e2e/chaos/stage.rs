@@ -1,6 +1,6 @@
 //! A fleet in which every process can be hit, and every connection passes a link.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ritmo_proto::{Job, ListRequest};
 use ritmo_testkit::{Link, PATIENCE, RedisSet, Topology};
@@ -75,7 +75,7 @@ impl Stage {
                 if open < fewest {
                     (fewest, since) = (open, Instant::now());
                 }
-                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
         let (mut jobs, mut request) =

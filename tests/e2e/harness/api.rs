@@ -92,10 +92,10 @@ impl Api {
     }
 
     /// As a careful caller would: with keys, and again after each UNAVAILABLE.
-    pub async fn enqueue_when_available(&self, mut messages: Vec<Message>) {
+    pub async fn enqueue_when_available(&self, account: &str, mut messages: Vec<Message>) {
         messages.iter_mut().for_each(|message| message.key = message.text.clone());
         eventually("the messages are acknowledged", async || {
-            let result = self.try_enqueue(ACCOUNT, "", messages.clone()).await;
+            let result = self.try_enqueue(account, "", messages.clone()).await;
             assert!(matches!(code(result.clone()), Code::Ok | Code::Unavailable), "{result:?}");
             result.is_ok()
         })

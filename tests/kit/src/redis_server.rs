@@ -98,11 +98,21 @@ impl Redis {
         self.process.lock().unwrap().thaw();
     }
 
+    pub(crate) fn print_log(&self) {
+        let (log, address) = (self.log(), self.address());
+        let lines: Vec<_> = log.lines().collect();
+        eprintln!("--- Redis at {address}\n{}", lines[lines.len().saturating_sub(12)..].join("\n"));
+        eprintln!("{}", self.query::<String>(&["CLUSTER", "NODES"]).unwrap_or_default());
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.dir.path().join("redis.log")).unwrap()
+    }
+
     fn await_start(&self) {
         block_until("Redis starts", || {
             let ended = self.process.lock().unwrap().status();
-            let log = || fs::read_to_string(self.dir.path().join("redis.log")).unwrap();
-            assert!(ended.is_none(), "Redis did not start:\n{}", log());
+            assert!(ended.is_none(), "Redis did not start:\n{}", self.log());
             self.query::<String>(&["PING"]).is_ok()
         });
     }

@@ -1,16 +1,19 @@
 //! The Redis processes behind one `redis.url`: one alone, a Sentinel set or a Cluster.
 
-use std::{net::SocketAddr, path::Path};
+use std::{net::SocketAddr, path::Path, time::Instant};
 
-use crate::{Certificates, Link, Port, Redis, block_until};
+use crate::{Certificates, Link, PATIENCE, Port, Redis, block_until};
 
 /// What the ACL user of a secured set may do. docs/operations.md gives operators the same rules.
 pub const ACL_RULES: &str = "~ritmo:* &ritmo:* +@all -@dangerous +info +config|get";
 const ROOT_PASSWORD: &str = "root-password";
 const GROUP: &str = "ritmo";
 const SHARDS: [[&str; 2]; 3] = [["0", "5460"], ["5461", "10922"], ["10923", "16383"]];
-/// How long a node may be silent before its peers fail over. Less would trip on a busy machine.
+/// How long a node may be silent before its peers fail over.
 const DOWN_AFTER_MS: u32 = 2000;
+/// The same with TLS. On a busy machine a short wait makes nodes reconnect, and their handshakes
+/// then keep it busy for good.
+const SECURED_DOWN_AFTER_MS: u32 = 15_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Topology {
@@ -116,12 +119,36 @@ impl RedisSet {
         });
     }
 
-    /// Waits until every node runs, has its role, and is known to its peers.
-    pub fn await_health(&self) {
-        block_until("the Redis nodes agree on their roles", || self.is_healthy());
+    /// Has a replica take over from a dead primary now, as its peers would after their wait.
+    pub fn replace(&self, dead: &Redis) {
+        let index = self.nodes.iter().position(|node| node.address() == dead.address()).unwrap();
+        let heir = &self.nodes[(index + SHARDS.len()) % self.nodes.len()];
+        let shards = if self.sentinels.is_empty() { SHARDS.len() } else { 1 };
+        block_until("a replica takes over", || {
+            let done = self.primaries().len() == shards;
+            if !done {
+                let _ = match self.sentinels.first() {
+                    Some(sentinel) => sentinel.query::<()>(&["SENTINEL", "FAILOVER", GROUP]),
+                    None => heir.query::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]),
+                };
+            }
+            done
+        });
     }
 
-    pub fn is_healthy(&self) -> bool {
+    /// Waits until every node runs, has its role, and is known to its peers.
+    pub fn await_health(&self) {
+        let start = Instant::now();
+        block_until("the Redis nodes agree on their roles", || {
+            let healthy = self.is_healthy();
+            if !healthy && start.elapsed() >= PATIENCE {
+                self.nodes.iter().chain(&self.sentinels).for_each(Redis::print_log);
+            }
+            healthy
+        });
+    }
+
+    fn is_healthy(&self) -> bool {
         let count = |part| self.nodes.iter().filter(|node| node.says(&["INFO"], part)).count();
         let (primaries, synced) = (count("role:master"), count("master_link_status:up"));
         let agreed = match self.topology {
@@ -175,6 +202,10 @@ impl RedisSet {
         self.nodes.push(Redis::configured(port, &config, &[], password));
     }
 
+    fn down_after_ms(&self) -> u32 {
+        if self.certificates.is_some() { SECURED_DOWN_AFTER_MS } else { DOWN_AFTER_MS }
+    }
+
     fn tls(&self, port: &Port) -> String {
         let Some(Certificates { ca_file, cert_file, key_file, .. }) = &self.certificates else {
             return String::new();
@@ -194,13 +225,15 @@ impl RedisSet {
         }
         // A sentinel that finds no replica at first looks again only after ten seconds.
         block_until("the replicas attach", || self.nodes[0].says(&["INFO"], "connected_slaves:2"));
+        let down_after = self.down_after_ms();
         for _ in 0..3 {
             let port = Port::reserve();
             let mut config = self.tls(&port);
             config += &format!(
                 "sentinel monitor {GROUP} {primary} 2\n\
-                 sentinel down-after-milliseconds {GROUP} {DOWN_AFTER_MS}\n\
-                 sentinel failover-timeout {GROUP} 4000\n"
+                 sentinel down-after-milliseconds {GROUP} {down_after}\n\
+                 sentinel failover-timeout {GROUP} {}\n",
+                2 * down_after
             );
             let password = self.certificates.as_ref().map(|_| Self::SENTINEL_PASSWORD);
             if let Some(own) = password {
@@ -213,13 +246,14 @@ impl RedisSet {
 
     fn form_cluster(&mut self, linked: bool, size: usize) {
         let announce = if self.certificates.is_some() { "announce-tls" } else { "announce" };
+        let down_after = self.down_after_ms();
         let buses: Vec<_> = (0..size).map(|_| Port::reserve()).collect();
         for bus in &buses {
             self.add_node(linked, |public| {
                 format!(
                     "cluster-enabled yes\ncluster-port {bus}\ncluster-announce-bus-port {bus}\n\
                      cluster-announce-ip 127.0.0.1\ncluster-{announce}-port {public}\n\
-                     cluster-node-timeout {DOWN_AFTER_MS}\ncluster-require-full-coverage no\n\
+                     cluster-node-timeout {down_after}\ncluster-require-full-coverage no\n\
                      cluster-replica-validity-factor 0\ncluster-allow-replica-migration no\n"
                 )
             });
