@@ -86,3 +86,7 @@ bench: prerequisites bench/node_modules ## Measure speed and scale beside the pe
 	cargo build --release --locked -p ritmo -p ritmo-load
 	bench/limitador/build
 	node bench/speed/main.mjs $(ARGS)
+
+.PHONY: check-package
+check-package: prerequisites ## Install from git and from the packaged crates, and run each one's demo
+	scripts/check-package

@@ -1,19 +1,14 @@
-//! The config as a process meets it, and `ritmo check`.
+//! The config as a process meets it, the `OTEL_*` variables, and `ritmo check`.
 
 use std::net::TcpListener;
 
-use ritmo_sandbox::{Sandbox, Settings};
 use ritmo_testkit::{Certificates, Port};
 use serde_json::Value;
 
 use crate::{
-    harness::{Finished, Fleet, Launcher, eventually},
-    private_redis::{await_ready, launcher, send},
+    harness::{Collector, Finished, Fleet, Launcher, eventually},
+    private_redis::{await_ready, events, launcher, sandbox, send},
 };
-
-fn sandbox() -> Sandbox {
-    Sandbox::start(Settings::default()).unwrap()
-}
 
 /// The details of `ritmo check --json`'s findings of one severity.
 fn findings(check: &Finished, severity: &str) -> Vec<String> {
@@ -133,4 +128,61 @@ async fn logs_are_text_on_request() {
     let line = "INFO  listening service=sandbox address=127.0.0.1:";
     eventually("the sandbox listens", async || running.log().contains(line)).await;
     running.stop().await;
+}
+
+const TRACE_ID: &str = "0af7651916cd43dd8448eb211c80319c";
+
+/// With these settings, a process ends only once the collector has its spans.
+fn traced(launcher: &mut Launcher) -> Collector {
+    launcher.env("TRACEPARENT", format!("00-{TRACE_ID}-b7ad6b7169203331-01"));
+    Collector::attach(launcher.env("OTEL_BSP_EXPORT_TIMEOUT", 60_000))
+}
+
+#[tokio::test]
+async fn a_callers_trace_id_reaches_the_log_of_the_worker_that_sends() {
+    let sandbox = sandbox();
+    let mut launcher = launcher(&sandbox);
+    let _collector = traced(launcher.set("telemetry.log", "debug"));
+    let running = launcher.spawn(&["up"]);
+    send(&await_ready(&launcher, || running.log()).await, "hello", &["--wait"]).await;
+
+    let log = running.log();
+    assert_eq!(events(&log, "attempt ended").next().unwrap()["trace_id"], TRACE_ID, "{log}");
+}
+
+#[tokio::test]
+async fn the_standard_variables_name_sample_and_disable_traces() {
+    let (mut launcher, nobody) = (Launcher::new(&sandbox()), Port::reserve());
+    let collector = traced(launcher.set("coordinator.listen", nobody.address()));
+    for (name, value) in [
+        ("OTEL_SDK_DISABLED", "true"),
+        ("OTEL_TRACES_SAMPLER", "always_off"),
+        ("OTEL_SERVICE_NAME", "billing"),
+        ("OTEL_SERVICE_NAME", ""),
+    ] {
+        launcher.clone().env(name, value).run(&["status"]).await.failure();
+    }
+    let mut spans = collector.spans();
+    spans
+        .retain(|(_, span)| span.name == "ritmo status" && hex::encode(&span.trace_id) == TRACE_ID);
+    assert_eq!(Vec::from_iter(spans.iter().map(|(service, _)| service)), ["billing", "ritmo-cli"]);
+}
+
+#[tokio::test]
+async fn spans_also_go_over_http_with_the_configured_headers() {
+    // The sandbox logs any request, and the token in it.
+    let (collector, nobody) = (sandbox(), Port::reserve());
+    let mut launcher = Launcher::new(&collector).with("coordinator.listen", nobody.address());
+    launcher.env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url());
+    launcher.env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20tenant");
+    launcher
+        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
+        .env("OTEL_BSP_EXPORT_TIMEOUT", 60_000);
+    launcher.run(&["status"]).await.failure();
+
+    let [export] = collector.arrivals().try_into().unwrap();
+    assert_eq!((export.path.as_str(), export.token.as_str()), ("/v1/traces", "tenant"));
+    assert!(export.body.contains("ritmo status"));
+    let refusal = launcher.env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json").run(&["status"]).await;
+    assert!(refusal.failure().contains("must be grpc or http/protobuf"));
 }

@@ -2,9 +2,12 @@
 
 use std::fs;
 
-use ritmo_sandbox::{Sandbox, Settings};
+use ritmo_sandbox::Sandbox;
 
-use crate::harness::{Launcher, eventually};
+use crate::{
+    harness::{Launcher, eventually},
+    private_redis::sandbox,
+};
 
 /// The demo's temporary files go into the working folder.
 fn launcher(sandbox: &Sandbox) -> Launcher {
@@ -20,7 +23,7 @@ fn files_left(launcher: &Launcher) -> usize {
 
 #[tokio::test]
 async fn the_demo_delivers_every_message_once_whatever_the_users_config_says() {
-    let users_provider = Sandbox::start(Settings::default()).unwrap();
+    let users_provider = sandbox();
     let mut launcher = launcher(&users_provider);
     launcher.set("coordinator.listen", users_provider.address()).set("no.such_key", "at all");
 
@@ -36,7 +39,7 @@ async fn the_demo_delivers_every_message_once_whatever_the_users_config_says() {
 
 #[tokio::test]
 async fn the_demo_shows_progress_and_cleans_up_after_ctrl_c() {
-    let launcher = launcher(&Sandbox::start(Settings::default()).unwrap());
+    let launcher = launcher(&sandbox());
     let demo = launcher.spawn(&["demo"]);
     eventually("the demo shows progress", async || demo.stdout().contains("/36")).await;
     assert_eq!(files_left(&launcher), 1);

@@ -24,7 +24,8 @@ pub fn launcher(sandbox: &Sandbox) -> Launcher {
     launcher
 }
 
-fn events<'a>(log: &'a str, message: &'a str) -> impl Iterator<Item = Value> + 'a {
+/// The JSON log lines with this message.
+pub fn events<'a>(log: &'a str, message: &'a str) -> impl Iterator<Item = Value> + 'a {
     let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     events.filter(move |event| event["message"] == message)
 }
@@ -67,7 +68,7 @@ fn redis_lives(data_dir: &Path) -> bool {
     File::open(data_dir.join("private-redis/redis.log")).unwrap().try_lock().is_err()
 }
 
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     Sandbox::start(Settings::default()).unwrap()
 }
 

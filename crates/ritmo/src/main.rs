@@ -15,7 +15,6 @@ use std::{
     io::{Write, stderr},
     path::{Path, PathBuf},
     process::ExitCode,
-    time::Duration,
 };
 
 use anyhow::Result;
@@ -27,9 +26,6 @@ use crate::{config::Config, serve::Parts, telemetry::Telemetry};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// How long a collector that has gone silent can hold up the exit.
-const LAST_SPANS: Duration = Duration::from_millis(300);
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -111,7 +107,7 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
     });
     // Ends the tasks, and so their spans, without waiting for a name lookup that hangs.
     runtime.shutdown_background();
-    telemetry.finish(LAST_SPANS);
+    telemetry.finish();
     result
 }
 

@@ -27,8 +27,8 @@ const SENDERS: usize = 4;
 const LIMIT: &str = "3/1s";
 const TOKEN: &str = "demo-token";
 const INSTANCE: &str = "demo";
-/// Twice what the messages need at that limit.
-const DEADLINE: Duration = Duration::from_secs(25);
+/// Four times what the messages need at that limit, so that only a fault reaches it.
+const DEADLINE: Duration = Duration::from_secs(48);
 
 pub async fn run(json: bool) -> Result<ExitCode> {
     let mut signals = Signals::catch()?;

@@ -5,11 +5,11 @@ use std::{
     io::{IsTerminal, stderr},
 };
 
-use opentelemetry::trace::{SpanContext, TraceContextExt};
+use opentelemetry::{Context, trace::TraceContextExt};
 use serde::{Deserialize, Serializer};
 use serde_json::Value;
 use tracing::{
-    Event, Level, Metadata, Span, Subscriber,
+    Event, Level, Metadata, Subscriber,
     field::{Field, Visit},
     level_filters::LevelFilter,
 };
@@ -82,7 +82,8 @@ where
         let mut fields = Fields::default();
         event.record(&mut fields);
         let Fields { message, mut rest } = fields;
-        if let Some(span) = span_of(event) {
+        let span = Context::map_current(|context| context.span().span_context().clone());
+        if span.is_valid() {
             rest.push(("trace_id", span.trace_id().to_string().into()));
             rest.push(("span_id", span.span_id().to_string().into()));
         }
@@ -113,14 +114,6 @@ where
             }
         }
     }
-}
-
-fn span_of(event: &Event) -> Option<SpanContext> {
-    let id = if event.is_contextual() { Span::current().id() } else { event.parent().cloned() }?;
-    let context = tracing::dispatcher::get_default(|dispatch| {
-        tracing_opentelemetry::get_otel_context(&id, dispatch)
-    })?;
-    Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
 }
 
 #[derive(Default)]

@@ -4,8 +4,6 @@ pub mod endpoints;
 mod logs;
 mod traces;
 
-use std::time::Duration;
-
 use anyhow::Result;
 pub use logs::{LogFilter, LogFormat};
 use tracing::{Level, Metadata, Subscriber};
@@ -24,10 +22,10 @@ impl Telemetry {
         Ok(Self(traces))
     }
 
-    /// Gives the collector this long to take the last spans.
-    pub fn finish(self, patience: Duration) {
+    /// Gives the collector a moment to take the last spans.
+    pub fn finish(self) {
         if let Some(traces) = self.0 {
-            traces.finish(patience);
+            traces.finish();
         }
     }
 }

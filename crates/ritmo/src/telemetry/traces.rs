@@ -24,6 +24,9 @@ use tracing_subscriber::{Layer, registry::LookupSpan};
 
 use crate::config::crypto;
 
+/// How long a collector that has gone silent can hold up the exit.
+const LAST_SPANS: Duration = Duration::from_millis(300);
+
 pub struct Traces(SdkTracerProvider);
 
 impl Traces {
@@ -49,7 +52,9 @@ impl Traces {
             .with_tracked_inactivity(false)
     }
 
-    pub fn finish(self, patience: Duration) {
+    pub fn finish(self) {
+        let set = variable("OTEL_BSP_EXPORT_TIMEOUT").and_then(|millis| millis.parse::<u32>().ok());
+        let patience = set.map_or(LAST_SPANS, |millis| Duration::from_millis(millis.into()));
         // The exporter has already logged why spans are lost.
         let _ = self.0.shutdown_with_timeout(patience);
     }
