@@ -84,6 +84,8 @@ async fn up_calls_its_own_coordinator_over_mutual_tls() {
     ] {
         launcher.set(key, file.display());
     }
+    let refusal = launcher.clone().unset("client.cert_file").run(&["up"]).await.failure();
+    assert!(refusal.contains("client.cert_file: is needed"), "{refusal}");
     let running = launcher.spawn(&["up"]);
     await_ready(&launcher, || running.log()).await;
 

@@ -13,7 +13,7 @@ mod telemetry;
 use std::{
     ffi::OsString,
     io::{Write, stderr},
-    path::{Path, PathBuf},
+    path::Path,
     process::ExitCode,
 };
 
@@ -47,7 +47,7 @@ enum Command {
         /// Where the private Redis keeps its data, unless redis.url is set
         /// [default: ~/.local/share/ritmo]
         #[arg(long, env = "RITMO_DATA_DIR", value_name = "FOLDER")]
-        data_dir: Option<PathBuf>,
+        data_dir: Option<OsString>,
     },
     /// Run a coordinator, which grants permits and keeps the outbox
     Coordinator,
@@ -76,7 +76,7 @@ fn main() -> ExitCode {
 
 fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode> {
     let _ = config::crypto().install_default();
-    let file = file.as_deref().filter(|file| !file.is_empty()).map(Path::new);
+    let file = path(&file);
     let variables = config::variables();
     let config = match command {
         // `check` reports a bad config as a finding, and the demo brings its own.
@@ -93,7 +93,7 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
     let result = runtime.block_on(async {
         let none = Parts::default();
         match command {
-            Command::Up { data_dir } => serve::up(&config, data_dir).await,
+            Command::Up { data_dir } => serve::up(&config, path(&data_dir)).await,
             Command::Coordinator => {
                 serve::serve(&config, Parts { coordinator: true, ..none }).await
             }
@@ -109,6 +109,11 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
     runtime.shutdown_background();
     telemetry.finish();
     result
+}
+
+/// An empty variable counts as unset.
+fn path(option: &Option<OsString>) -> Option<&Path> {
+    option.as_deref().filter(|path| !path.is_empty()).map(Path::new)
 }
 
 /// Runs a client command as the root of a trace, or under the caller's `TRACEPARENT`.

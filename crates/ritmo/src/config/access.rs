@@ -101,6 +101,11 @@ impl Config {
     }
 
     pub fn client_of(&self, urls: &[String], key: Option<SecretString>) -> Result<Client, Invalid> {
+        let mutual = self.coordinator.tls.as_ref().is_some_and(|tls| tls.client_ca_file.is_some());
+        if mutual && self.client.cert_file.is_none() {
+            let problem = "is needed, with key_file, since coordinator.tls asks for a certificate";
+            return Err(Invalid::new("client.cert_file", problem));
+        }
         let mut builder = Client::builder(urls);
         if let Some(key) = key {
             builder = builder.api_key(key.expose_secret());

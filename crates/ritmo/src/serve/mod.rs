@@ -2,7 +2,7 @@
 
 mod parts;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::Path, process::ExitCode};
 
 use anyhow::{Result, anyhow};
 pub use parts::{Parts, Running};
@@ -17,12 +17,12 @@ use crate::{
 };
 
 /// Serves all three parts, on a private Redis unless the config names one.
-pub async fn up(config: &Config, data_dir: Option<PathBuf>) -> Result<ExitCode> {
+pub async fn up(config: &Config, data_dir: Option<&Path>) -> Result<ExitCode> {
     let parts = Parts { coordinator: true, worker: !config.accounts.is_empty(), proxy: true };
     if config.redis.url.is_some() {
         return serve(config, parts).await;
     }
-    let data_dir = data_dir.map_or_else(private_redis::default_data_dir, Ok)?;
+    let data_dir = data_dir.map_or_else(private_redis::default_data_dir, |dir| Ok(dir.into()))?;
     let mut signals = Signals::catch()?;
     let redis = tokio::select! {
         redis = PrivateRedis::start(&data_dir) => redis?,
