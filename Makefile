@@ -90,3 +90,20 @@ bench: prerequisites bench/node_modules ## Measure speed and scale beside the pe
 .PHONY: check-package
 check-package: prerequisites ## Install from git and from the packaged crates, and run each one's demo
 	scripts/check-package
+
+examples/node/node_modules: examples/node/package.json
+	@scripts/need npm
+	@echo "Installing the gRPC library into examples/node/node_modules." >&2
+	cd examples/node && npm install --silent && touch node_modules
+
+.PHONY: check-examples
+check-examples: prerequisites examples/node/node_modules ## Run every example against a live Ritmo
+	scripts/need curl jq openssl
+	scripts/tools grpcurl pip:examples/python/requirements.txt
+	cargo build --locked -p ritmo -p ritmo-example
+	examples/check
+
+.PHONY: grpc-reference
+grpc-reference: ## Write docs/grpc.md from the comments in proto/; `make test` checks that it is current
+	cargo run --quiet --locked -p ritmo-grpc-reference >target/grpc.md
+	mv target/grpc.md docs/grpc.md

@@ -195,3 +195,25 @@ impl Coordinators {
         Err(fault)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_new_dns_answer_keeps_the_connections_of_addresses_that_stay() {
+        let pool = Coordinators::new(Vec::new(), Credentials(None));
+        let [ours, other] = ["http://a", "http://b"].map(|url| Seed::new(url, None).unwrap());
+        let [one, two, three, four] = [1, 2, 3, 4].map(|port| ([127, 0, 0, 1], port).into());
+        let mut known = Known::default();
+        pool.update(&mut known, &ours, &[one, two]);
+        pool.update(&mut known, &other, &[four]);
+        let kept = known.all[&two].clone();
+
+        pool.update(&mut known, &ours, &[two, three]);
+        let mut addresses: Vec<_> = known.all.keys().copied().collect();
+        addresses.sort();
+        assert_eq!(addresses, [two, three, four]);
+        assert!(Arc::ptr_eq(&kept, &known.all[&two]));
+    }
+}

@@ -21,6 +21,22 @@ use crate::{Budget, Client};
 ///
 /// The layer cannot see when a request is written, so it is counted at its answer. That never
 /// earns a 429, but on a one-second window it uses less of the budget than the proxy does.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/client/live.rs"));
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// # let live = Live::start().await; let url = live.url.clone();
+/// # let http_client = tower::service_fn(async |_| Ok::<_, tower::BoxError>(http::Response::new(())));
+/// use ritmo_client::{Budget, Client, PaceLayer, Priority};
+/// use tower::{Layer, ServiceExt};
+///
+/// let ritmo = Client::new([url])?;
+/// let paced = PaceLayer::new(ritmo, Budget::token("zapster", "a token")).layer(http_client);
+///
+/// let request = http::Request::post("/v1/wa/messages").extension(Priority::Bulk).body("{}")?;
+/// assert_eq!(paced.oneshot(request).await?.status(), 200);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct PaceLayer {
     client: Client,
