@@ -14,6 +14,7 @@ async fn main() -> Result<(), BoxError> {
     let coordinator = env::var("COORDINATOR").unwrap_or("127.0.0.1:7420".into());
     let ritmo = Client::new([format!("http://{coordinator}")])?;
 
+    #[allow(deprecated, reason = "rustls has one provider here, so there is none to choose")]
     let https = HttpsConnectorBuilder::new().with_native_roots()?.https_or_http().enable_http1();
     let http = legacy::Client::builder(TokioExecutor::new()).build(https.build());
     let paced = PaceLayer::new(ritmo.clone(), Budget::token("zapster", &token)).layer(http);

@@ -26,7 +26,17 @@ const MEMBERS: i32 = 2;
 fn comment(file: &FileDescriptorProto, path: &[i32]) -> String {
     let mut locations = file.source_code_info.iter().flat_map(|info| &info.location);
     let text = locations.find(|at| at.path == path).map_or("", |at| at.leading_comments());
-    text.lines().map(str::trim).collect::<Vec<_>>().join("\n")
+    text.lines().map(str::trim).map(bullet).collect::<Vec<_>>().join("\n")
+}
+
+/// Makes a list item of a line that starts with a status code.
+fn bullet(line: &str) -> String {
+    match line.split_once(": ") {
+        Some((code, rest)) if code.chars().all(|c| c.is_ascii_uppercase() || c == '_') => {
+            format!("- `{code}`: {rest}")
+        }
+        _ => line.into(),
+    }
 }
 
 fn cell(file: &FileDescriptorProto, path: &[i32]) -> String {

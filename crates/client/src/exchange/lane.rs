@@ -20,8 +20,9 @@ const BATCH: usize = 256;
 /// The most headers in one message's reports, which keeps it inside gRPC's 4 MiB.
 const BATCH_HEADERS: usize = 2048;
 /// Reports get no answer, so those sent this shortly before a stream breaks are sent again.
-const DOUBT: Duration = Duration::from_secs(3);
-/// The most reports kept for that. One that is lost only holds its slot for a few seconds.
+const DOUBT: Duration = Duration::from_secs(5);
+/// The most reports kept for that, since one that is lost only holds its slot for a few seconds.
+/// An error may pause the whole fleet, so as many again are kept of those.
 const DOUBTED: usize = 1024;
 
 /// An ask that has no verdict yet.
@@ -121,7 +122,8 @@ impl Lane {
             && headers < BATCH_HEADERS
             && let Some(report) = self.reports.pop_front()
         {
-            if self.doubted.len() < DOUBTED {
+            let is_error = matches!(report.fate, Fate::Answered { status: 400.., .. });
+            if self.doubted.len() < if is_error { 2 * DOUBTED } else { DOUBTED } {
                 self.doubted.push_back((now, report.clone()));
             }
             let request = report.fate.into_request(report.permit_id, now);
