@@ -141,7 +141,7 @@ async fn deliver(
         progress.show(rows, "queueing".into());
     });
     let tally = tally.await.with_context(|| {
-        format!("stopped after {} of {count}; run it again to queue only the rest", done.get())
+        format!("stopped with at least {} of {count} queued; run it again for the rest", done.get())
     })?;
     drop(progress);
     let Tally { queued, already_there, .. } = tally;
@@ -193,5 +193,5 @@ fn farewell(queue: &Queue, done: u64, count: u64) -> String {
     if done == count {
         return cancel;
     }
-    format!("Stopped after {done} of {count}; run it again to queue only the rest.\n{cancel}")
+    format!("Stopped with at least {done} of {count} queued; run it again for the rest.\n{cancel}")
 }
