@@ -222,3 +222,32 @@ def test_its_production_pods_deliver_over_mutual_tls(cluster: Cluster, host: Hos
 
     (rule,) = namespace.get("prometheusrules")
     assert rule["spec"] == yaml.safe_load((ROOT / "deploy/prometheus/alerts.yml").read_text())
+
+
+def test_it_delivers_through_a_sentinel_that_has_its_own_password(
+    cluster: Cluster, host: Host
+) -> None:
+    namespace = Namespace(cluster)
+    namespace.create_secret("t", {"zapster": "token", "redis": "one", "sentinel": "other"})
+    primary, replica, sentinel = map(host.address, ("primary", "replica", "sentinel"))
+    options = "--requirepass one --masterauth one --repl-diskless-sync-delay 0"
+    host.start("primary", *f"redis-server --bind {primary} {options}".split())
+    following = f"--replicaof {primary} 6379 --replica-announce-ip {replica}"
+    host.start("replica", *f"redis-server --bind {replica} {options} {following}".split())
+    (host.folder / "sentinel.conf").write_text(
+        f"bind {sentinel}\nrequirepass other\n"
+        f"sentinel monitor main {primary} 6379 1\nsentinel auth-pass main one\n"
+    )
+    info = f"redis-cli -h {primary} -a one info replication".split()
+    eventually("the replica", lambda: "state=online" in run(*info))
+    host.start("sentinel", "redis-server", "sentinel.conf", "--sentinel")
+
+    redis = {
+        "url": "redis+sentinel://sentinel:26379/main",
+        "passwordSecret": {"name": "t", "key": "redis"},
+        "sentinelPasswordSecret": {"name": "t", "key": "sentinel"},
+    }
+    values = [*ONE_ACCOUNT, "--set-json", f"redis={json.dumps(redis)}"]
+    containers, sandbox = run_release(host, namespace, values)
+    send(host, containers["coordinator"], "shop")
+    assert delivered(sandbox) == [("token", "for-shop")]
