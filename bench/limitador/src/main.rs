@@ -1,9 +1,9 @@
 //! The published `limitador` library behind the Envoy RLS method, on loopback, one thread.
 //! usage: limitador-shim PORT REDIS_PORT check|reserve
 //! Domain "bench" never binds; domain "hot" allows 100 an hour for each value of entry "k".
+use limitador::AsyncRateLimiter;
 use limitador::limit::{Context, Expression, Limit};
 use limitador::storage::redis::AsyncRedisStorage;
-use limitador::AsyncRateLimiter;
 use std::{collections::HashMap, time::Duration};
 use tonic::{Request, Response, Status};
 include!(concat!(env!("OUT_DIR"), "/envoy.service.ratelimit.v3.RateLimitService.rs"));
