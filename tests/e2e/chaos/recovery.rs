@@ -29,7 +29,7 @@ struct Busy {
 
 impl Busy {
     async fn start() -> Self {
-        let stage = Stage::start(topology(), PER_SECOND as f64).await;
+        let stage = Stage::start(topology(), PER_SECOND as f64, 1).await;
         crate::harness::get(&stage.fleet.sandbox.url()).await.unwrap();
         let origin = Instant::now() - Duration::from_secs_f64(stage.fleet.arrival_times()[0]);
         let timed = option("CHAOS_TIMED", false);

@@ -24,13 +24,14 @@ pub struct Stage {
 
 impl Stage {
     /// The limits of all accounts come to `per_second`.
-    pub async fn start(topology: Topology, per_second: f64) -> Self {
+    pub async fn start(topology: Topology, per_second: f64, burst: u32) -> Self {
         let mut fleet = Fleet::on(RedisSet::builder(topology).linked().start());
         let provider_link = Link::to(fleet.sandbox.address());
         fleet
             .limit(&format!("{}/1s", (per_second / ACCOUNTS.len() as f64).ceil()))
             .latency("50ms..150ms")
             .set("providers.zapster.base_url", format!("http://{}", provider_link.address()))
+            .set("providers.zapster.burst", burst)
             .set("providers.zapster.timeout", format!("{TIMEOUT}s"));
         for account in ACCOUNTS {
             fleet.account(account, &format!("{account}-token"));

@@ -27,6 +27,8 @@ impl Collector {
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let url = format!("http://{}", incoming.local_addr().unwrap());
         launcher.env("OTEL_EXPORTER_OTLP_ENDPOINT", url).env("OTEL_BSP_SCHEDULE_DELAY", 100);
+        // By default an exit waits so briefly that a busy machine loses its last spans.
+        launcher.env("OTEL_BSP_EXPORT_TIMEOUT", 60_000);
         let collector = Self::default();
         let service = TraceServiceServer::new(collector.clone());
         tokio::spawn(Server::builder().serve_with_incoming(service, incoming));
