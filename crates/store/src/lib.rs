@@ -11,6 +11,8 @@ mod link;
 pub mod outbox;
 pub mod registry;
 mod script;
+#[cfg(test)]
+mod test_clock;
 
 use std::{sync::Arc, time::Duration};
 

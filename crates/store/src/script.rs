@@ -10,12 +10,8 @@ pub(crate) struct Script {
 
 #[cfg(not(test))]
 const CLOCK: &str = include_str!("../lua/clock.lua");
-/// Tests set the time. No build but this crate's own tests holds this text.
 #[cfg(test)]
-const CLOCK: &str = concat!(
-    include_str!("../lua/clock.lua"),
-    "clock = tonumber(redis.call('GET', 'test:clock')) or clock\n"
-);
+const CLOCK: &str = crate::test_clock::LUA;
 
 /// A full Redis must still pace and drain.
 const EVEN_WHEN_FULL: &str = "#!lua flags=allow-oom\n";

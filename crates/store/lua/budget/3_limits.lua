@@ -11,27 +11,30 @@ local ceiling, raise_at, quiet -- a cut of the shortest limit after 429s that no
 local streak, episode, strikes, struck_at -- 429s in a row, and the first permit number after the last one
 local newest -- the newest permit whose answer was read
 local prior_end, prior_remaining, prior_at, calm_after -- the last answer that the next is compared with
+local sliding -- 1 once the headers have shown that the provider's window is not a fixed one
+local opener_written -- when we wrote the last request that surely opened a fixed window
 local opened_by -- the provider's present window opened no later than this
 local excess, watched -- requests counted by the provider that were not ours, and the time watched for them
 local shared_until, shared_window, shared_own
 
-local LESSONS = '<dddddddddddddddddddBc0Bc0'
+local LESSONS = '<dddddddddddddddddddddBc0Bc0'
 local lessons_open
 
 local function open_lessons()
   if lessons_open then return end
   lessons_open = true
   learned_until, ceiling, raise_at, quiet, streak, episode, strikes, struck_at, newest, prior_end, prior_remaining,
-    prior_at, calm_after, opened_by, excess, watched, shared_until, shared_window, shared_own, cap, learned =
-    unpack(LESSONS, lessons ~= '' and lessons or string.rep('\0', 19 * 8 + 2))
+    prior_at, calm_after, sliding, opener_written, opened_by, excess, watched, shared_until, shared_window, shared_own,
+    cap, learned =
+    unpack(LESSONS, lessons ~= '' and lessons or string.rep('\0', 21 * 8 + 2))
 end
 
 local function close_lessons()
   if not lessons_open then return end
   lessons_open = false
   lessons = pack(LESSONS, learned_until, ceiling, raise_at, quiet, streak, episode, strikes, struck_at, newest,
-    prior_end, prior_remaining, prior_at, calm_after, opened_by, excess, watched, shared_until, shared_window,
-    shared_own, #cap, cap, #learned, learned)
+    prior_end, prior_remaining, prior_at, calm_after, sliding, opener_written, opened_by, excess, watched,
+    shared_until, shared_window, shared_own, #cap, cap, #learned, learned)
 end
 
 local function each_pair(pairs, visit)
@@ -77,12 +80,17 @@ local function set_limits(list)
 end
 
 local function set_spacing()
+  open_lessons()
   local _, usual_window = unpack(PAIR, plan)
   -- Spacing widens with the guard, which is what a leaky bucket needs after a 429.
   local share, new_gap = 0.95 + 2.7 * (guard - LEAST_GUARD), 0
   for i = 1, limits do
     -- The plan's own window stays spaced, so that a cap on a shorter one cannot speed sending up.
-    if i == 1 or window[i] <= usual_window then new_gap = max(new_gap, share * window[i] / own[i]) end
+    if i == 1 or window[i] <= usual_window then
+      -- In a shared fixed window we go early, while the other program has taken the least.
+      local count = sliding == 0 and ceiling == 0 and requests[i] or own[i]
+      new_gap = max(new_gap, share * window[i] / count)
+    end
   end
   if due > now and new_gap < gap then due = now + (due - now) * new_gap / gap end
   gap = new_gap
@@ -97,7 +105,7 @@ local function review()
   end
   if ceiling >= requests[1] then ceiling = 0 end
   for i = 1, limits do
-    own[i] = shared_until > now and shared_window == window[i] and min(requests[i], shared_own) or requests[i]
+    own[i] = shared_until > now and shared_window == window[i] and min(requests[i], floor(shared_own)) or requests[i]
   end
   if ceiling > 0 then own[1] = min(own[1], ceiling) end
   set_spacing()

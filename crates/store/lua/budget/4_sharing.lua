@@ -1,4 +1,5 @@
--- Reads `Remaining` to find another program that spends the same token, and leaves it room.
+-- Reads `Remaining`: for where the provider's windows begin, and for another program that spends
+-- the same token.
 
 -- From this length on, `Reset` is exact enough to spread `Remaining` over.
 local LONG_WINDOW = 10000
@@ -14,20 +15,22 @@ end
 
 -- Compares an answer with the one before. Returns whether the provider counted more than we sent.
 local function compare(permit_end, written, limit, remaining, length)
-  local elapsed = written - prior_at
+  local elapsed = max(0, written - prior_at)
   local extra = prior_remaining - remaining - (permit_end - prior_end)
   -- Requests this close may have swapped. A swap adds as much as it later takes away, so both signs
-  -- count; a jump by half the limit is a swap across the edge of a window.
-  local close = elapsed < min(length / 10, 250)
+  -- count; a jump by half the limit is the edge of a window.
+  local swap_time = min(length / 10, 250)
+  local close = elapsed < swap_time
   if extra < 0 and not (close and -2 * extra <= limit) then
     opened_by = 0
+    -- A fixed window comes back nearly whole. A sliding one gives back a little at a time.
+    if remaining >= 0.6 * limit then sliding = 0 elseif remaining < limit / 2 - 1 then sliding = 1 end
     return false
   end
   if elapsed >= length or (close and 2 * extra > limit) then return false end
-  local fade = math.exp(-max(0, elapsed) / memory(length))
-  excess, watched = max(0, excess * fade + extra), watched * fade + max(0, elapsed)
-  local swaps = min(length / 10, 250) * limit / length
-  return extra > 0 and excess >= 1.2 + swaps
+  local fade = math.exp(-elapsed / memory(length))
+  excess, watched = max(0, excess * fade + extra), watched * fade + elapsed
+  return extra > 0 and excess >= 1.2 + swap_time * limit / length
 end
 
 -- How many slots of the limit with this window we hold, or nothing for an unknown window.
@@ -37,41 +40,67 @@ local function ours_in(length)
   end
 end
 
+-- Leaves the other program what it takes in a window, and a margin for its swings.
+local function leave_room(limit, length, unexplained)
+  local theirs = max(foreign_rate() * length, unexplained)
+  local share = max(ceil(limit / 4), limit - max(1, floor(theirs + math.sqrt(theirs))))
+  if sliding == 1 and shared_own > 0 then share = min(share, shared_own + 0.05) end
+  if floor(share) ~= floor(shared_own) or length ~= shared_window or review_at > shared_until then review_at = 0 end
+  shared_own, shared_window = share, length
+end
+
+-- Whether a request that arrived as late as `latest` is still in the fixed window that it was meant
+-- for. Then its lateness does not matter, since the whole window ends at once.
+local function stayed_in_window(written, latest)
+  open_lessons()
+  return written > opener_written and latest < opener_written + window[1]
+end
+
 local function read_remaining(permit_end, written, answered, counted_by, usual, limit, remaining, length, reset)
-  local ours = ours_in(length)
+  local ours, left = ours_in(length), max(0, remaining)
   if not ours then
     -- A quota that we know nothing else about: its word is all we have.
-    if reset > 1500 then told_end, told_reset, spread = permit_end + max(0, remaining), answered + reset, 1 end
+    if reset > 1500 then told_end, told_reset, spread = permit_end + left, answered + reset, 1 end
     return
   end
 
-  if written - prior_at >= length or written >= opened_by + length then opened_by = 0 end
+  if written - prior_at >= length or written >= opened_by + length or remaining == limit - 1 then opened_by = 0 end
   if written - prior_at > memory(length) then excess, watched = 0, 0 end
   local foreign = false
   if not usual then
     calm_after = answered -- it may have arrived late, among the requests that followed it
   else
+    -- A sliding window would still have counted the request before.
+    if remaining == limit - 1 and written - prior_at < 0.9 * length and limits == 1 then opener_written = written end
     foreign = prior_at > calm_after and compare(permit_end, written, limit, remaining, length)
     prior_end, prior_remaining, prior_at = permit_end, remaining, written
   end
   if opened_by == 0 then opened_by = counted_by end
 
   -- A sliding window shows no falls, only a count above ours. Some of ours were freed since the request.
-  local unexplained = limit - max(0, remaining) - ours - ceil((now - written) * limit / length)
-  if foreign or unexplained > 0 then shared_until = now + memory(length) end
-  if shared_until <= now then return end
-
-  local left = max(0, remaining)
-  told_reset = min(opened_by + length, reset >= 0 and answered + reset or NEVER)
-  if length >= LONG_WINDOW then
-    local expected = foreign_rate() * max(0, told_reset - written)
-    local margin = expected > 0 and ceil(expected + 0.5 * math.sqrt(expected) + 0.5) or 0
-    left, spread = max(left - margin, floor(left / 4) - 1, 0), 1
-  else
-    local theirs = max(foreign_rate() * length, unexplained)
-    local share = max(ceil(limit / 4), limit - max(1, floor(theirs + math.sqrt(theirs))))
-    if share ~= shared_own or length ~= shared_window or review_at > shared_until then review_at = 0 end
-    shared_own, shared_window, spread = share, length, 0
+  local unexplained = limit - left - ours - ceil((now - written) * limit / length)
+  if foreign or unexplained > 0 then
+    -- The 429s that led up to this were not our fault after all.
+    if shared_until <= now then guard, strikes, review_at = LEAST_GUARD, 0, 0 end
+    shared_until = now + memory(length)
   end
-  told_end = permit_end + left
+  local shared = shared_until > now
+  spread = shared and length >= LONG_WINDOW and sliding == 0 and 1 or 0
+  if spread == 1 then
+    if shared_window ~= 0 then shared_window, review_at = 0, 0 end
+  elseif shared then
+    leave_room(limit, length, unexplained)
+  end
+
+  -- Alone, our own slots are more exact than the headers.
+  if shared and sliding == 0 then
+    told_reset = min(opened_by + length, reset >= 0 and answered + reset or NEVER)
+    if spread == 1 then
+      local expected = foreign_rate() * max(0, told_reset - written)
+      left = max(left - floor(expected + (expected > 0 and 1.3 or 0)), floor(left / 4) - 1, 0)
+    end
+    told_end = permit_end + left
+  else
+    told_reset = 0
+  end
 end

@@ -18,7 +18,7 @@ local function strike(has_headers)
   strikes = strikes * math.exp((struck_at - now) / (10 * window[1])) + 1
   struck_at = now
   local raised_lately = raise_at > 0 and now < raise_at + window[1] and now > raise_at - 5 * window[1]
-  if strikes < (has_headers and 3.2 or 1.5) and not raised_lately then return end
+  if strikes < (has_headers and 3.2 or 2.3) and not raised_lately then return end
   -- What the provider let through is the best guess, as long as it is no more than a halving.
   ceiling = max(1, ceil(own[1] / 2), min(own[1] - 1, used[1] + out - 1))
   quiet = raised_lately and min(2 * quiet, 480) or 30
@@ -88,7 +88,10 @@ local function take_report(step, at)
   local fate, permit, written, answered, earliest, has_lesson
   fate, permit, written, answered, earliest, has_lesson, at = unpack(REPORT, step, at)
   written, answered, earliest = now - written, now - answered, now - earliest
-  local counted_by = min(answered, max(written + guard * window[1], earliest))
+  local counted_by = min(answered, written + guard * window[1])
+  if earliest > counted_by and not (earliest < answered and stayed_in_window(written, earliest)) then
+    counted_by = earliest
+  end
   local granted, cost = take_pending(permit)
   if granted and fate ~= UNUSED then
     hold(max(counted_by, granted), cost)

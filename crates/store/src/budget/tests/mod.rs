@@ -1,1 +1,9 @@
+//! Drives the real Lua on a real Redis, with an injected clock.
 
+mod cases;
+mod network;
+mod properties;
+mod rig;
+mod scenarios;
+mod server;
+mod simulation;
