@@ -18,6 +18,10 @@ pub enum Verdict {
     /// Too little history to tell.
     Unknown,
     Usual,
+    /// Too slow for its headers to say which requests came before it, though not oddly so.
+    Slow {
+        fastest: Duration,
+    },
     /// The request may have arrived late: as late as this long before its answer.
     OddlySlow {
         fastest: Duration,
@@ -48,8 +52,12 @@ impl History {
         };
         // Few samples understate the range, and so does a very even link.
         let least_range = median * if self.sorted.len() < 16 { 0.5 } else { 0.15 };
-        if f64::from(micros(latency)) > median + 3.0 * (upper - lower).max(least_range) {
-            Verdict::OddlySlow { fastest: Duration::from_micros(fastest as u64) }
+        let (past, range) = (f64::from(micros(latency)) - median, (upper - lower).max(least_range));
+        let fastest = Duration::from_micros(fastest as u64);
+        if past > 3.0 * range {
+            Verdict::OddlySlow { fastest }
+        } else if past > range {
+            Verdict::Slow { fastest }
         } else {
             Verdict::Usual
         }
@@ -77,7 +85,8 @@ mod tests {
         let mut history = History::default();
         assert_eq!(history.judge(MS), Verdict::Unknown);
         (0..40).for_each(|n| history.record(MS * (200 + 5 * n)));
-        assert_eq!(history.judge(MS * 590), Verdict::Usual);
+        assert_eq!(history.judge(MS * 390), Verdict::Usual);
+        assert_eq!(history.judge(MS * 590), Verdict::Slow { fastest: MS * 200 });
         assert_eq!(history.judge(MS * 600), Verdict::OddlySlow { fastest: MS * 200 });
     }
 

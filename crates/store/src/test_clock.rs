@@ -29,5 +29,10 @@ pub fn epoch_millis() -> f64 {
 }
 
 pub fn store(redis: &Redis) -> Store {
-    Store::new(&RedisConfig { url: Some(redis.url().into()), allow_job_loss: true, ..Default::default() }).unwrap()
+    Store::new(&RedisConfig {
+        url: Some(redis.url().into()),
+        allow_job_loss: true,
+        ..Default::default()
+    })
+    .unwrap()
 }

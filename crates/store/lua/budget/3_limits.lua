@@ -12,28 +12,28 @@ local streak, episode, strikes, struck_at -- 429s in a row, and the first permit
 local newest -- the newest permit whose answer was read
 local prior_end, prior_remaining, prior_at, calm_after -- the last answer that the next is compared with
 local sliding -- 1 once the headers have shown that the provider's window is not a fixed one
-local opener_written -- when we wrote the last request that surely opened a fixed window
+local opener, opener_written -- our last request that surely opened a fixed window: its number, and its write
 local opened_by -- the provider's present window opened no later than this
 local excess, watched -- requests counted by the provider that were not ours, and the time watched for them
 local shared_until, shared_window, shared_own
 
-local LESSONS = '<dddddddddddddddddddddBc0Bc0'
+local LESSONS = '<ddddddddddddddddddddddBc0Bc0'
 local lessons_open
 
 local function open_lessons()
   if lessons_open then return end
   lessons_open = true
   learned_until, ceiling, raise_at, quiet, streak, episode, strikes, struck_at, newest, prior_end, prior_remaining,
-    prior_at, calm_after, sliding, opener_written, opened_by, excess, watched, shared_until, shared_window, shared_own,
-    cap, learned =
-    unpack(LESSONS, lessons ~= '' and lessons or string.rep('\0', 21 * 8 + 2))
+    prior_at, calm_after, sliding, opener, opener_written, opened_by, excess, watched, shared_until, shared_window,
+    shared_own, cap, learned =
+    unpack(LESSONS, lessons ~= '' and lessons or string.rep('\0', 22 * 8 + 2))
 end
 
 local function close_lessons()
   if not lessons_open then return end
   lessons_open = false
   lessons = pack(LESSONS, learned_until, ceiling, raise_at, quiet, streak, episode, strikes, struck_at, newest,
-    prior_end, prior_remaining, prior_at, calm_after, sliding, opener_written, opened_by, excess, watched,
+    prior_end, prior_remaining, prior_at, calm_after, sliding, opener, opener_written, opened_by, excess, watched,
     shared_until, shared_window, shared_own, #cap, cap, #learned, learned)
 end
 

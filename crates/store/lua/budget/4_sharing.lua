@@ -10,7 +10,7 @@ end
 
 -- The other program's requests per millisecond. The added time keeps two early signs from looking like a flood.
 local function foreign_rate()
-  return excess / (watched + 3000)
+  return max(0, excess) / (watched + 3000)
 end
 
 -- Compares an answer with the one before. Returns whether the provider counted more than we sent.
@@ -19,8 +19,7 @@ local function compare(permit_end, written, limit, remaining, length)
   local extra = prior_remaining - remaining - (permit_end - prior_end)
   -- Requests this close may have swapped. A swap adds as much as it later takes away, so both signs
   -- count; a jump by half the limit is the edge of a window.
-  local swap_time = min(length / 10, 250)
-  local close = elapsed < swap_time
+  local close = elapsed < min(length / 4, 250)
   if extra < 0 and not (close and -2 * extra <= limit) then
     opened_by = 0
     -- A fixed window comes back nearly whole. A sliding one gives back a little at a time.
@@ -28,9 +27,9 @@ local function compare(permit_end, written, limit, remaining, length)
     return false
   end
   if elapsed >= length or (close and 2 * extra > limit) then return false end
-  local fade = math.exp(-elapsed / memory(length))
-  excess, watched = max(0, excess * fade + extra), watched * fade + elapsed
-  return extra > 0 and excess >= 1.2 + swap_time * limit / length
+  local fade, swaps = math.exp(-elapsed / memory(length)), min(length / 10, 250) * limit / length
+  excess, watched = max(-swaps, excess * fade + extra), watched * fade + elapsed
+  return extra > 0 and excess >= 1.2 + swaps
 end
 
 -- How many slots of the limit with this window we hold, or nothing for an unknown window.
@@ -49,13 +48,6 @@ local function leave_room(limit, length, unexplained)
   shared_own, shared_window = share, length
 end
 
--- Whether a request that arrived as late as `latest` is still in the fixed window that it was meant
--- for. Then its lateness does not matter, since the whole window ends at once.
-local function stayed_in_window(written, latest)
-  open_lessons()
-  return written > opener_written and latest < opener_written + window[1]
-end
-
 local function read_remaining(permit_end, written, answered, counted_by, usual, limit, remaining, length, reset)
   local ours, left = ours_in(length), max(0, remaining)
   if not ours then
@@ -67,11 +59,11 @@ local function read_remaining(permit_end, written, answered, counted_by, usual, 
   if written - prior_at >= length or written >= opened_by + length or remaining == limit - 1 then opened_by = 0 end
   if written - prior_at > memory(length) then excess, watched = 0, 0 end
   local foreign = false
-  if not usual then
-    calm_after = answered -- it may have arrived late, among the requests that followed it
-  else
+  if usual then
     -- A sliding window would still have counted the request before.
-    if remaining == limit - 1 and written - prior_at < 0.9 * length and limits == 1 then opener_written = written end
+    if remaining == limit - 1 and written - prior_at < 0.9 * length and limits == 1 then
+      opener, opener_written = permit_end, written
+    end
     foreign = prior_at > calm_after and compare(permit_end, written, limit, remaining, length)
     prior_end, prior_remaining, prior_at = permit_end, remaining, written
   end

@@ -4,9 +4,9 @@ local UNUSED, ANSWERED, THROTTLED = 0, 2, 3 -- 1 is no answer
 
 -- Fate, permit, then how long ago it was written, answered, and at the earliest counted.
 local REPORT = '<BdfffB'
--- Whether the latency was usual, the provider's wait, jitter, the limit, remaining, window and reset
--- that its headers gave (negative if not), and the limits that they teach.
-local ANSWER = '<BffddddBBc0'
+-- After a slow answer, the fastest latency; the provider's wait; jitter; the limit, remaining, window
+-- and reset that its headers gave; and the limits that they teach. What is not given is negative.
+local ANSWER = '<fffddddBBc0'
 
 -- A budget that was taught something outlives a break in traffic by this long.
 local REMEMBER = 300000
@@ -25,7 +25,8 @@ local function strike(has_headers)
   raise_at, strikes, guard = now + quiet * window[1], 0, LEAST_GUARD
 end
 
-local function throttle(permit, answered, wait, jitter, explained, has_headers)
+-- Returns how long to pause.
+local function throttle(permit, wait, jitter, explained, has_headers)
   if permit >= episode and permit < number then
     episode, streak, streak_from = number, streak_from > 0 and streak + 1 or 1, number
     if not explained and streak == 1 then
@@ -39,40 +40,52 @@ local function throttle(permit, answered, wait, jitter, explained, has_headers)
     wait = min(30000, 1000 * 2 ^ max(0, streak - 1) * (1 + jitter / 4))
   end
   keep(now + REMEMBER)
-  return answered + wait
+  return wait
 end
 
-local function read_answer(step, at, fate, permit, cost, written, answered, counted_by)
-  local usual, wait, jitter, limit, remaining, length, reset, teaches, pairs
-  usual, wait, jitter, limit, remaining, length, reset, teaches, pairs, at = unpack(ANSWER, step, at)
-  open_lessons()
+-- This report's ANSWER.
+local fastest, wait, jitter, limit, remaining, length, reset, teaches, taught
+
+local function learn(fate, permit, cost, written, answered, counted_by)
+  -- It may have arrived late, among the requests that followed it.
+  if fastest >= 0 then calm_after = max(calm_after, answered - fastest) end
   local changed = false
   if permit > newest and permit >= born and permit < number then
     newest = permit
     if teaches == 1 then
-      changed = pairs ~= learned and learned ~= ''
+      changed = taught ~= learned and learned ~= ''
       learned_until = now + BELIEVE + window[limits]
-      if pairs ~= learned then
-        learned, prior_at, ceiling = pairs, 0, changed and 0 or ceiling
+      if taught ~= learned then
+        learned, prior_at, ceiling = taught, 0, changed and 0 or ceiling
         review()
         if changed then keep(now + REMEMBER) end
       end
     end
     if remaining >= 0 then
-      remaining = fate == THROTTLED and -1 or remaining
-      read_remaining(permit + cost, written, answered, counted_by, usual == 1, limit, remaining, length, reset)
+      local left = fate == THROTTLED and -1 or remaining
+      read_remaining(permit + cost, written, answered, counted_by, fastest < 0, limit, left, length, reset)
     end
   end
 
   local resume = wait >= 0 and answered + wait or 0
   if fate == THROTTLED then
-    resume = throttle(permit, answered, wait, jitter, changed or shared_until > now, limit > 0)
+    resume = answered + throttle(permit, wait, jitter, changed or shared_until > now, limit > 0)
   end
   if resume > max(now, throttled_until) then
     throttled_until, durable = resume, true
     keep(resume)
   end
-  return at
+end
+
+-- After a slow answer, a fixed window's headers can show whether the request arrived late, and
+-- whether that matters. Returns when to count it, or nothing if they cannot.
+local function place_in_window(permit_end, written, answered, usual)
+  if fastest < 0 or strict or remaining < 0 or length ~= window[1] or now - opener_written > 3 * length then return end
+  local latest = answered - fastest
+  -- Still in the window that it was meant for, which ends for all its requests at once.
+  if written > opener_written and latest < opener_written + length then return usual end
+  -- Counted nearer the start of a window than it was sent: it slipped into the next.
+  if limit - remaining <= (permit_end - opener) % limit then return max(usual, latest) end
 end
 
 local function note_success(permit)
@@ -88,19 +101,21 @@ local function take_report(step, at)
   local fate, permit, written, answered, earliest, has_lesson
   fate, permit, written, answered, earliest, has_lesson, at = unpack(REPORT, step, at)
   written, answered, earliest = now - written, now - answered, now - earliest
-  local counted_by = min(answered, written + guard * window[1])
-  if earliest > counted_by and not (earliest < answered and stayed_in_window(written, earliest)) then
-    counted_by = earliest
-  end
   local granted, cost = take_pending(permit)
+  local usual = min(answered, written + guard * window[1])
+  local counted_by = max(usual, earliest)
+  if has_lesson == 1 then
+    fastest, wait, jitter, limit, remaining, length, reset, teaches, taught, at = unpack(ANSWER, step, at)
+    open_lessons()
+    counted_by = place_in_window(permit + (cost or 1), written, answered, usual) or counted_by
+  end
+
   if granted and fate ~= UNUSED then
     hold(max(counted_by, granted), cost)
   elseif granted and permit + cost == number then
     due = min(due, max(granted, due - cost * gap)) -- nothing came after it, so its turn is free too
   end
   if fate == ANSWERED then note_success(permit) end
-  if has_lesson == 1 then
-    return read_answer(step, at, fate, permit, cost or 1, written, answered, counted_by)
-  end
+  if has_lesson == 1 then learn(fate, permit, cost or 1, written, answered, counted_by) end
   return at
 end

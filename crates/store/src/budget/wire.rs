@@ -94,7 +94,7 @@ fn put_report(out: &mut Vec<u8>, report: &Report, answered_ago: Duration, strict
     out.put_f64_le(report.number as f64);
     let written_ago = answered_ago + report.latency.unwrap_or_default();
     let earliest_ago = match report.verdict {
-        Verdict::Usual if !strict => written_ago,
+        Verdict::Usual | Verdict::Slow { .. } if !strict => written_ago,
         Verdict::OddlySlow { fastest } if !strict => answered_ago + fastest,
         _ => answered_ago,
     };
@@ -105,14 +105,17 @@ fn put_report(out: &mut Vec<u8>, report: &Report, answered_ago: Duration, strict
     let has_news = *lesson != Lesson::default();
     out.put_u8(has_news.into());
     if has_news {
-        put_lesson(out, lesson, !matches!(report.verdict, Verdict::OddlySlow { .. }));
+        put_lesson(out, lesson, report.verdict);
     }
 }
 
-fn put_lesson(out: &mut Vec<u8>, lesson: &Lesson, usual: bool) {
+fn put_lesson(out: &mut Vec<u8>, lesson: &Lesson, verdict: Verdict) {
     const NOT_GIVEN: f64 = -1.0;
     let limit = lesson.room.and_then(|room| room.limit);
-    out.put_u8(usual.into());
+    out.put_f32_le(match verdict {
+        Verdict::Slow { fastest } | Verdict::OddlySlow { fastest } => ms(fastest),
+        Verdict::Usual | Verdict::Unknown => NOT_GIVEN,
+    } as f32);
     out.put_f32_le(lesson.wait.map_or(NOT_GIVEN, ms) as f32);
     out.put_f32_le(fastrand::f32());
     out.put_f64_le(limit.map_or(NOT_GIVEN, |limit| limit.requests().into()));

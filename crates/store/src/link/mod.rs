@@ -200,8 +200,8 @@ impl Line<'_> {
         let call = |verb: &str, subject: &str| {
             let mut command = redis::cmd(verb);
             fill(command.arg(subject));
-#[cfg(test)]
-command.arg(crate::test_clock::epoch_millis());
+            #[cfg(test)]
+            command.arg(crate::test_clock::epoch_millis());
             command
         };
         let started = Instant::now();

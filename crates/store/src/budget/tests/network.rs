@@ -36,11 +36,20 @@ impl Network {
             Self::Slow => (30.0, 8.0, 1200.0, 0.5),
             Self::Rough => (60.0, 20.0, 250.0, 0.35),
             Self::Wild(most) => {
-                return Delays { there: most * rng.f64().powi(4), work: 0.0, back: most * rng.f64().powi(4) };
+                return Delays {
+                    there: most * rng.f64().powi(4),
+                    work: 0.0,
+                    back: most * rng.f64().powi(4),
+                };
             }
         };
-        let held_up = if matches!(self, Self::Rough) && rng.f64() < 0.02 { 200.0 + 400.0 * rng.f64() } else { 0.0 };
-        let (there, back) = (base + exponential(rng, jitter) + held_up, base + exponential(rng, jitter));
+        let held_up = if matches!(self, Self::Rough) && rng.f64() < 0.02 {
+            200.0 + 400.0 * rng.f64()
+        } else {
+            0.0
+        };
+        let (there, back) =
+            (base + exponential(rng, jitter) + held_up, base + exponential(rng, jitter));
         Delays { there, work: log_normal(rng, work, sigma), back }
     }
 }

@@ -31,7 +31,8 @@ pub fn plan(limits: &str) -> Plan {
 }
 
 /// One waiter of normal priority who will report.
-pub const ONE: Ask = Ask { rank: 1, permits: 1, cost: 1, will_report: true, backlog: 1, ages: [Duration::ZERO; 2] };
+pub const ONE: Ask =
+    Ask { rank: 1, permits: 1, cost: 1, will_report: true, backlog: 1, ages: [Duration::ZERO; 2] };
 
 #[derive(Clone)]
 pub struct Rig {
@@ -45,7 +46,8 @@ pub struct Rig {
 impl Rig {
     pub fn new(store: &Store, name: &str, plan: Plan) -> Self {
         test_clock::set(0.0);
-        let budget = Budget::new(&BudgetId::named("test", name).unwrap(), Arc::new(PackedPlan::new(plan)));
+        let budget =
+            Budget::new(&BudgetId::named("test", name).unwrap(), Arc::new(PackedPlan::new(plan)));
         Self { store: store.clone(), budget, caller: 1, history: History::default(), seen: None }
     }
 
@@ -55,7 +57,13 @@ impl Rig {
     }
 
     /// The report of an answer that comes now.
-    pub fn answer(&mut self, number: u64, latency: f64, status: u16, lines: &[(&str, String)]) -> Report {
+    pub fn answer(
+        &mut self,
+        number: u64,
+        latency: f64,
+        status: u16,
+        lines: &[(&str, String)],
+    ) -> Report {
         let now = SystemTime::UNIX_EPOCH + millis(test_clock::epoch_millis());
         let hints = headers::read(lines.iter().map(|(name, value)| (*name, value.as_str())), now);
         let fate = Fate::Answered(Lesson::new(self.budget.plan(), status, hints));
@@ -81,7 +89,9 @@ impl Rig {
         loop {
             let stepped = self.step(&[], &[ask]).await;
             match stepped.forecast.filter(|_| stepped.grants[0].permits == 0) {
-                Some(forecast) => test_clock::set(test_clock::now() + in_millis(forecast.come_back) + 0.01),
+                Some(forecast) => {
+                    test_clock::set(test_clock::now() + in_millis(forecast.come_back) + 0.01)
+                }
                 None => return stepped.next_number,
             }
         }
@@ -105,5 +115,8 @@ impl Rig {
 
 /// The most of `times` that lie within any span shorter than `window`.
 pub fn most_within(times: &[f64], window: f64) -> usize {
-    (0..times.len()).map(|from| times[from..].partition_point(|time| *time < times[from] + window)).max().unwrap_or(0)
+    (0..times.len())
+        .map(|from| times[from..].partition_point(|time| *time < times[from] + window))
+        .max()
+        .unwrap_or(0)
 }

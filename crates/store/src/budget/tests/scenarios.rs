@@ -1,9 +1,16 @@
-use super::{network::Network::*, rig::plan, server::{Dialect::*, Family::*}, simulation::{Scenario, score}};
+use super::{
+    network::Network::*,
+    rig::plan,
+    server::{Dialect::*, Family::*},
+    simulation::{Scenario, score},
+};
 #[tokio::test]
 async fn explore() {
     let redis = ritmo_testkit::Redis::with(&[]);
     let store = crate::test_clock::store(&redis);
-    let z = Scenario::zapster; let w = Scenario::wappfy; let l = Scenario::limited_to;
+    let z = Scenario::zapster;
+    let w = Scenario::wappfy;
+    let l = Scenario::limited_to;
     let inf = f64::MAX;
     let only = std::env::var("ONLY").unwrap_or_default();
     let mul: u64 = std::env::var("MUL").map_or(1, |m| m.parse().unwrap());
@@ -18,10 +25,26 @@ async fn explore() {
         ("foreign 70/30", 50, Scenario { foreign: Some((0.5, inf)), ..z() }),
         ("wappfy 98.5/0", 5, w()),
         ("wappfy foreign 97/1", 20, Scenario { foreign: Some((0.5, inf)), ..w() }),
-        ("silent 2of3 80/30", 10, Scenario { dialect: Silent, limit: (2, 1.), scored: 60.0..120., ..z() }),
-        ("silent 2of3 early", 10, Scenario { dialect: Silent, limit: (2, 1.), scored: 5.0..65., ..z() }),
-        ("silent 60of100/m", 2, Scenario { dialect: Silent, limit: (60, 60.), scored: 300.0..900., ..w() }),
-        ("silent 5of20", 3, Scenario { dialect: Silent, limit: (5, 1.), scored: 30.0..90., ..l(20, 1) }),
+        (
+            "silent 2of3 80/30",
+            10,
+            Scenario { dialect: Silent, limit: (2, 1.), scored: 60.0..120., ..z() },
+        ),
+        (
+            "silent 2of3 early",
+            10,
+            Scenario { dialect: Silent, limit: (2, 1.), scored: 5.0..65., ..z() },
+        ),
+        (
+            "silent 60of100/m",
+            2,
+            Scenario { dialect: Silent, limit: (60, 60.), scored: 300.0..900., ..w() },
+        ),
+        (
+            "silent 5of20",
+            3,
+            Scenario { dialect: Silent, limit: (5, 1.), scored: 30.0..90., ..l(20, 1) },
+        ),
         ("x timer", 10, Scenario { family: Timer, ..z() }),
         ("x sliding", 10, Scenario { family: Sliding, ..z() }),
         ("x leaky", 5, Scenario { family: Leaky, dialect: Silent, scored: 60.0..180., ..z() }),
@@ -31,8 +54,16 @@ async fn explore() {
         ("x w sliding", 2, Scenario { family: Sliding, scored: 0.0..600., ..w() }),
         ("x w leaky", 2, Scenario { family: Leaky, dialect: Silent, scored: 0.0..600., ..w() }),
         ("x w weighted", 2, Scenario { family: Weighted, scored: 0.0..600., ..w() }),
-        ("x w sliding foreign", 2, Scenario { family: Sliding, foreign: Some((0.5, inf)), scored: 0.0..600., ..w() }),
-        ("x w timer foreign", 3, Scenario { family: Timer, foreign: Some((0.5, inf)), scored: 0.0..600., ..w() }),
+        (
+            "x w sliding foreign",
+            2,
+            Scenario { family: Sliding, foreign: Some((0.5, inf)), scored: 0.0..600., ..w() },
+        ),
+        (
+            "x w timer foreign",
+            3,
+            Scenario { family: Timer, foreign: Some((0.5, inf)), scored: 0.0..600., ..w() },
+        ),
         ("x w foreign 1.2", 5, Scenario { foreign: Some((1.2, inf)), ..w() }),
         ("x w foreign .05", 5, Scenario { foreign: Some((0.05, inf)), ..w() }),
         ("x w rough", 3, Scenario { network: Rough, ..w() }),
@@ -50,7 +81,11 @@ async fn explore() {
         ("y 400/1", 1, Scenario { scored: 5.0..15., ..l(400, 1) }),
         ("y 20/5", 5, l(20, 5)),
         ("y 20/5 foreign 1", 10, Scenario { foreign: Some((1., inf)), ..l(20, 5) }),
-        ("y 30/10 foreign 1", 10, Scenario { foreign: Some((1., inf)), scored: 0.0..60., ..l(30, 10) }),
+        (
+            "y 30/10 foreign 1",
+            10,
+            Scenario { foreign: Some((1., inf)), scored: 0.0..60., ..l(30, 10) },
+        ),
         ("y 20/5 from 3/1", 5, Scenario { plan: plan("3/1s"), ..l(20, 5) }),
         ("y 1/1", 10, l(1, 1)),
         ("y slow stall", 10, Scenario { network: Slow, stall: Some((10., 2.)), ..z() }),
@@ -60,9 +95,28 @@ async fn explore() {
         ("y foreign stops", 10, Scenario { foreign: Some((0.5, 30.)), scored: 60.0..90., ..z() }),
         ("y sliding foreign", 10, Scenario { family: Sliding, foreign: Some((0.5, inf)), ..z() }),
     ] {
-        if !only.split(',').any(|o| name.contains(o)) { continue }
-        if let Ok(k) = std::env::var("TRACE") { for seed in 0..k.parse().unwrap() { let mut reset = -1.0; for a in super::simulation::simulate(&store, &s, seed).await { if a.second >= reset { reset = a.second + s.limit.1; print!("\nT {:5.2}: ", a.second); } print!("{}{}{:.2} ", if a.ours {"o"} else {"F"}, if a.passed {""} else {"!!!"}, a.second - reset + s.limit.1); } println!(); } }
-let (a, b) = score(&store, &s, n * mul).await.figures();
+        if !only.split(',').any(|o| name.contains(o)) {
+            continue;
+        }
+        if let Ok(k) = std::env::var("TRACE") {
+            for seed in 0..k.parse().unwrap() {
+                let mut reset = -1.0;
+                for a in super::simulation::simulate(&store, &s, seed).await {
+                    if a.second >= reset {
+                        reset = a.second + s.limit.1;
+                        print!("\nT {:5.2}: ", a.second);
+                    }
+                    print!(
+                        "{}{}{:.2} ",
+                        if a.ours { "o" } else { "F" },
+                        if a.passed { "" } else { "!!!" },
+                        a.second - reset + s.limit.1
+                    );
+                }
+                println!();
+            }
+        }
+        let (a, b) = score(&store, &s, n * mul).await.figures();
         println!("{name:24} {a:6.1} {b:6.1}");
     }
 }

@@ -42,7 +42,17 @@ pub struct Server {
 
 impl Server {
     pub fn new(family: Family, dialect: Dialect, limit: u32, window: f64) -> Self {
-        Self { family, dialect, limit, window, count: 0, previous: 0, reset_at: 0.0, log: VecDeque::new(), blocked_until: 0.0 }
+        Self {
+            family,
+            dialect,
+            limit,
+            window,
+            count: 0,
+            previous: 0,
+            reset_at: 0.0,
+            log: VecDeque::new(),
+            blocked_until: 0.0,
+        }
     }
 
     /// Counts a request. Returns how much of the limit is used with it, which is over it for a refusal.
@@ -72,7 +82,9 @@ impl Server {
                 1
             }
             Family::Weighted => {
-                let used = (f64::from(self.previous) * (self.reset_at - now) / self.window) as u32 + self.count + 1;
+                let used = (f64::from(self.previous) * (self.reset_at - now) / self.window) as u32
+                    + self.count
+                    + 1;
                 self.count += u32::from(used <= self.limit);
                 used
             }
@@ -107,7 +119,12 @@ impl Server {
                 ("x-ratelimit-limit", self.limit.to_string()),
                 ("x-ratelimit-remaining", remaining),
                 ("x-ratelimit-reset", ((START + self.reset_at) / 1000.0).ceil().to_string()),
-                ("date", httpdate::fmt_http_date(UNIX_EPOCH + millis(START + now + if passes { work } else { 0.0 }))),
+                (
+                    "date",
+                    httpdate::fmt_http_date(
+                        UNIX_EPOCH + millis(START + now + if passes { work } else { 0.0 }),
+                    ),
+                ),
             ],
         };
         (passes, headers)

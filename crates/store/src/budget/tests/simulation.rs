@@ -50,12 +50,22 @@ impl Scenario {
     }
 
     pub fn wappfy() -> Self {
-        Self { plan: plan("100/1m"), dialect: Dialect::Wappfy, limit: (100, 60.0), scored: 0.0..180.0, ..Self::zapster() }
+        Self {
+            plan: plan("100/1m"),
+            dialect: Dialect::Wappfy,
+            limit: (100, 60.0),
+            scored: 0.0..180.0,
+            ..Self::zapster()
+        }
     }
 
     /// The same as Zapster, but configured for and limited to so many in so many seconds.
     pub fn limited_to(requests: u32, seconds: u32) -> Self {
-        Self { plan: plan(&format!("{requests}/{seconds}s")), limit: (requests, seconds.into()), ..Self::zapster() }
+        Self {
+            plan: plan(&format!("{requests}/{seconds}s")),
+            limit: (requests, seconds.into()),
+            ..Self::zapster()
+        }
     }
 
     fn capacity(&self, Range { start, end }: Range<f64>) -> f64 {
@@ -81,11 +91,14 @@ pub async fn simulate(store: &Store, scenario: &Scenario, seed: u64) -> Vec<Arri
     fastrand::seed(seed);
     let mut rng = Rng::with_seed(seed);
     let mut rig = Rig::new(store, &next_run().to_string(), scenario.plan.clone());
-    let mut server = Server::new(scenario.family, scenario.dialect, scenario.limit.0, scenario.limit.1 * 1000.0);
+    let mut server =
+        Server::new(scenario.family, scenario.dialect, scenario.limit.0, scenario.limit.1 * 1000.0);
     // Clocks start at an odd moment, since headers round to whole seconds.
     let origin = 1000.0 * rng.f64();
     let (mut events, mut serial) = (BTreeMap::new(), 0..);
-    let mut at = |events: &mut BTreeMap<_, _>, time: f64, event| events.insert(((time * 1000.0) as u64, serial.next()), event);
+    let mut at = |events: &mut BTreeMap<_, _>, time: f64, event| {
+        events.insert(((time * 1000.0) as u64, serial.next()), event)
+    };
     if let Some((rate, until)) = scenario.foreign {
         let mut time = 100.0 + exponential(&mut rng, 1000.0 / rate);
         while time < 1000.0 * until.min(scenario.scored.end) {
@@ -94,34 +107,49 @@ pub async fn simulate(store: &Store, scenario: &Scenario, seed: u64) -> Vec<Arri
         }
     }
 
-    let (mut arrivals, mut reports, mut come_back, mut first) = (Vec::new(), Vec::new(), origin, None);
+    let (mut arrivals, mut reports, mut come_back, mut first) =
+        (Vec::new(), Vec::new(), origin, None);
     while come_back < origin + 1000.0 * (scenario.scored.end + 2.0) {
-        let Some(next) = events.first_entry().filter(|next| (next.key().0 as f64) < come_back * 1000.0) else {
+        let Some(next) =
+            events.first_entry().filter(|next| (next.key().0 as f64) < come_back * 1000.0)
+        else {
             test_clock::set(come_back);
             let stepped = rig.step(&reports, &[Ask { permits: 64, backlog: 1000, ..ONE }]).await;
             for number in (stepped.next_number..).take(stepped.grants[0].permits.into()) {
                 let (written, delays) = (come_back + WRITE_LAG, scenario.network.draw(&mut rng));
                 let mut arrives = written + delays.there - origin;
-                if let Some((every, length)) = scenario.stall.filter(|(every, _)| arrives >= 1000.0 * every) {
+                if let Some((every, length)) =
+                    scenario.stall.filter(|(every, _)| arrives >= 1000.0 * every)
+                {
                     arrives += (1000.0 * length - arrives % (1000.0 * every)).max(0.0);
                 }
                 at(&mut events, origin + arrives, Event::Arrive { number, written, delays });
             }
-            come_back += stepped.forecast.map_or(0.0, |forecast| in_millis(forecast.come_back)) + TIMER_LAG;
+            come_back +=
+                stepped.forecast.map_or(0.0, |forecast| in_millis(forecast.come_back)) + TIMER_LAG;
             reports.clear();
             continue;
         };
         let (now, event) = (next.key().0 as f64 / 1000.0, next.remove());
         test_clock::set(now);
         let second = (now - *first.get_or_insert(now)) / 1000.0;
-        server.limit = scenario.change.filter(|(at, _)| second >= *at).map_or(server.limit, |(_, limit)| limit);
+        server.limit = scenario
+            .change
+            .filter(|(at, _)| second >= *at)
+            .map_or(server.limit, |(_, limit)| limit);
         match event {
-            Event::ArriveForeign => arrivals.push(Arrival { second, ours: false, passed: server.arrive(now, 0.0).0 }),
+            Event::ArriveForeign => {
+                arrivals.push(Arrival { second, ours: false, passed: server.arrive(now, 0.0).0 })
+            }
             Event::Arrive { number, written, delays } => {
                 let (passed, headers) = server.arrive(now, delays.work);
                 arrivals.push(Arrival { second, ours: true, passed });
                 let (status, work) = if passed { (200, delays.work) } else { (429, 0.0) };
-                at(&mut events, now + work + delays.back, Event::Answer { number, written, status, headers });
+                at(
+                    &mut events,
+                    now + work + delays.back,
+                    Event::Answer { number, written, status, headers },
+                );
             }
             Event::Answer { number, written, status, headers } => {
                 reports.push(rig.answer(number, now - written, status, &headers));
@@ -159,7 +187,10 @@ impl Score {
 
     /// The percentage of the budget used, and 429s per 1,000 requests.
     pub fn figures(&self) -> (f64, f64) {
-        (100.0 * self.passed / self.offered, 1000.0 * self.throttled / (self.passed + self.throttled))
+        (
+            100.0 * self.passed / self.offered,
+            1000.0 * self.throttled / (self.passed + self.throttled),
+        )
     }
 }
 
