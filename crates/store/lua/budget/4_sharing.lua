@@ -41,7 +41,7 @@ end
 
 -- Leaves the other program what it takes in a window, and a margin for its swings.
 local function leave_room(limit, length, unexplained)
-  local theirs = max(foreign_rate() * length, unexplained)
+  local theirs = max(foreign_rate() * length, sliding * unexplained)
   local share = max(ceil(limit / 4), limit - max(1, floor(theirs + math.sqrt(theirs))))
   if sliding == 1 and shared_own > 0 then share = min(share, shared_own + 0.05) end
   if floor(share) ~= floor(shared_own) or length ~= shared_window or review_at > shared_until then review_at = 0 end
@@ -74,7 +74,8 @@ local function read_remaining(permit_end, written, answered, counted_by, usual, 
   if foreign or unexplained > 0 then
     -- The 429s that led up to this were not our fault after all.
     if shared_until <= now then guard, strikes, review_at = LEAST_GUARD, 0, 0 end
-    shared_until = now + memory(length)
+    -- One high count may be a single burst, or our own from before a restart.
+    shared_until = max(shared_until, now + ((foreign or sliding == 1) and memory(length) or 2 * length))
   end
   local shared = shared_until > now
   spread = shared and length >= LONG_WINDOW and sliding == 0 and 1 or 0

@@ -54,7 +54,7 @@ local function learn(fate, permit, cost, written, answered, counted_by)
     newest = permit
     if teaches == 1 then
       changed = taught ~= learned and learned ~= ''
-      learned_until = now + BELIEVE + window[limits]
+      learned_until = now + BELIEVE
       if taught ~= learned then
         learned, prior_at, ceiling = taught, 0, changed and 0 or ceiling
         review()
@@ -84,8 +84,8 @@ local function place_in_window(permit_end, written, answered, usual)
   local latest = answered - fastest
   -- Still in the window that it was meant for, which ends for all its requests at once.
   if written > opener_written and latest < opener_written + length then return usual end
-  -- Counted nearer the start of a window than it was sent: it slipped into the next.
-  if limit - remaining <= (permit_end - opener) % limit then return max(usual, latest) end
+  -- Counted much nearer the start of a window than it was sent: it slipped into the next.
+  if limit - remaining + floor(limit / 4) <= (permit_end - opener) % limit then return max(usual, latest) end
 end
 
 local function note_success(permit)

@@ -6,7 +6,8 @@
 
 local worker, session, token = ARGV[3], tonumber(ARGV[4]), ARGV[5]
 local most, lease, bulk_gap = tonumber(ARGV[7]), tonumber(ARGV[8]), tonumber(ARGV[9])
-local KEPT_ATTEMPTS, MOST_BYTES, PROBE_LEASE, BULK_SHARE = 20, 1000000, 15000, 9
+local KEPT_ATTEMPTS, PROBE_LEASE, BULK_SHARE = 20, 15000, 9
+local MOST_BYTES = 100000 -- must reach the worker while the permits are fresh
 
 local function best_rank()
   local bulk = outbox.ready[BULK] > 0 and outbox.bulk_at <= now

@@ -1,9 +1,11 @@
 //! Drives the real Lua on a real Redis, with an injected clock.
 
-mod cases;
+mod headers;
 mod network;
 mod properties;
 mod rig;
 mod scenarios;
 mod server;
 mod simulation;
+mod slots;
+mod turns;

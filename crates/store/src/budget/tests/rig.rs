@@ -7,6 +7,7 @@ use std::{
 
 use ritmo_core::{BudgetId, headers, latency::History, lesson::Lesson, provider::Plan};
 use ritmo_proto::BudgetStatus;
+use ritmo_testkit::Redis;
 
 use crate::{
     Store,
@@ -30,6 +31,10 @@ pub fn plan(limits: &str) -> Plan {
     Plan { limits, capped: false, burst: 1, strict: false, throttle_statuses: vec![429] }
 }
 
+pub fn bursting(limits: &str, burst: u32) -> Plan {
+    Plan { burst, ..plan(limits) }
+}
+
 /// One waiter of normal priority who will report.
 pub const ONE: Ask =
     Ask { rank: 1, permits: 1, cost: 1, will_report: true, backlog: 1, ages: [Duration::ZERO; 2] };
@@ -41,6 +46,13 @@ pub struct Rig {
     caller: i32,
     history: History,
     pub seen: Option<u64>,
+}
+
+/// A budget on a Redis of its own.
+pub fn rig(plan: Plan) -> (Redis, Rig) {
+    let redis = Redis::with(&[]);
+    let rig = Rig::new(&test_clock::store(&redis), "budget", plan);
+    (redis, rig)
 }
 
 impl Rig {

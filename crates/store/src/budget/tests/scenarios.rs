@@ -1,122 +1,147 @@
+//! The law against each kind of server, network and neighbour, on default settings.
+
+use ritmo_testkit::Redis;
+
 use super::{
-    network::Network::*,
+    network::Network::{Lan, Rough, Slow},
     rig::plan,
-    server::{Dialect::*, Family::*},
-    simulation::{Scenario, score},
+    server::{
+        Dialect::Silent,
+        Family::{Extending, Leaky, Sliding, Timer, Weighted},
+    },
+    simulation::{Scenario, Score, score, simulate},
 };
-#[tokio::test]
-async fn explore() {
-    let redis = ritmo_testkit::Redis::with(&[]);
-    let store = crate::test_clock::store(&redis);
-    let z = Scenario::zapster;
-    let w = Scenario::wappfy;
-    let l = Scenario::limited_to;
-    let inf = f64::MAX;
-    let only = std::env::var("ONLY").unwrap_or_default();
-    let mul: u64 = std::env::var("MUL").map_or(1, |m| m.parse().unwrap());
-    for (name, n, s) in [
-        ("lan 97/1", 10, Scenario { network: Lan, ..z() }),
-        ("wan 94/1", 30, z()),
-        ("slow 94/1", 30, Scenario { network: Slow, ..z() }),
-        ("rough 87/12", 40, Scenario { network: Rough, ..z() }),
-        ("stall 76/4", 30, Scenario { stall: Some((10., 2.)), ..z() }),
-        ("up 93/1", 10, Scenario { change: Some((10., 10)), ..z() }),
-        ("down 92/20", 30, Scenario { change: Some((10., 1)), ..z() }),
-        ("foreign 70/30", 50, Scenario { foreign: Some((0.5, inf)), ..z() }),
-        ("wappfy 98.5/0", 5, w()),
-        ("wappfy foreign 97/1", 20, Scenario { foreign: Some((0.5, inf)), ..w() }),
-        (
-            "silent 2of3 80/30",
-            10,
-            Scenario { dialect: Silent, limit: (2, 1.), scored: 60.0..120., ..z() },
-        ),
-        (
-            "silent 2of3 early",
-            10,
-            Scenario { dialect: Silent, limit: (2, 1.), scored: 5.0..65., ..z() },
-        ),
-        (
-            "silent 60of100/m",
-            2,
-            Scenario { dialect: Silent, limit: (60, 60.), scored: 300.0..900., ..w() },
-        ),
-        (
-            "silent 5of20",
-            3,
-            Scenario { dialect: Silent, limit: (5, 1.), scored: 30.0..90., ..l(20, 1) },
-        ),
-        ("x timer", 10, Scenario { family: Timer, ..z() }),
-        ("x sliding", 10, Scenario { family: Sliding, ..z() }),
-        ("x leaky", 5, Scenario { family: Leaky, dialect: Silent, scored: 60.0..180., ..z() }),
-        ("x weighted", 5, Scenario { family: Weighted, scored: 60.0..180., ..z() }),
-        ("x extending", 10, Scenario { family: Extending, ..z() }),
-        ("x w timer", 2, Scenario { family: Timer, scored: 0.0..600., ..w() }),
-        ("x w sliding", 2, Scenario { family: Sliding, scored: 0.0..600., ..w() }),
-        ("x w leaky", 2, Scenario { family: Leaky, dialect: Silent, scored: 0.0..600., ..w() }),
-        ("x w weighted", 2, Scenario { family: Weighted, scored: 0.0..600., ..w() }),
-        (
-            "x w sliding foreign",
-            2,
-            Scenario { family: Sliding, foreign: Some((0.5, inf)), scored: 0.0..600., ..w() },
-        ),
-        (
-            "x w timer foreign",
-            3,
-            Scenario { family: Timer, foreign: Some((0.5, inf)), scored: 0.0..600., ..w() },
-        ),
-        ("x w foreign 1.2", 5, Scenario { foreign: Some((1.2, inf)), ..w() }),
-        ("x w foreign .05", 5, Scenario { foreign: Some((0.05, inf)), ..w() }),
-        ("x w rough", 3, Scenario { network: Rough, ..w() }),
-        ("x w stall", 3, Scenario { stall: Some((10., 2.)), ..w() }),
-        ("x w up", 3, Scenario { change: Some((30., 300)), ..w() }),
-        ("x w down", 3, Scenario { change: Some((30., 40)), ..w() }),
-        ("y 10/1", 3, l(10, 1)),
-        ("y 10/1 rough", 5, Scenario { network: Rough, ..l(10, 1) }),
-        ("y 10/1 slow", 5, Scenario { network: Slow, ..l(10, 1) }),
-        ("y 10/1 foreign 3", 5, Scenario { foreign: Some((3., inf)), ..l(10, 1) }),
-        ("y 10/1 foreign 0.5", 5, Scenario { foreign: Some((0.5, inf)), ..l(10, 1) }),
-        ("y 50/1", 1, l(50, 1)),
-        ("y 50/1 rough", 1, Scenario { network: Rough, ..l(50, 1) }),
-        ("y 50/1 foreign 10", 1, Scenario { foreign: Some((10., inf)), ..l(50, 1) }),
-        ("y 400/1", 1, Scenario { scored: 5.0..15., ..l(400, 1) }),
-        ("y 20/5", 5, l(20, 5)),
-        ("y 20/5 foreign 1", 10, Scenario { foreign: Some((1., inf)), ..l(20, 5) }),
-        (
-            "y 30/10 foreign 1",
-            10,
-            Scenario { foreign: Some((1., inf)), scored: 0.0..60., ..l(30, 10) },
-        ),
-        ("y 20/5 from 3/1", 5, Scenario { plan: plan("3/1s"), ..l(20, 5) }),
-        ("y 1/1", 10, l(1, 1)),
-        ("y slow stall", 10, Scenario { network: Slow, stall: Some((10., 2.)), ..z() }),
-        ("y long stall", 10, Scenario { stall: Some((20., 8.)), ..z() }),
-        ("y foreign 1.5", 10, Scenario { foreign: Some((1.5, inf)), ..z() }),
-        ("y foreign 0.1", 20, Scenario { foreign: Some((0.1, inf)), ..z() }),
-        ("y foreign stops", 10, Scenario { foreign: Some((0.5, 30.)), scored: 60.0..90., ..z() }),
-        ("y sliding foreign", 10, Scenario { family: Sliding, foreign: Some((0.5, inf)), ..z() }),
-    ] {
-        if !only.split(',').any(|o| name.contains(o)) {
-            continue;
-        }
-        if let Ok(k) = std::env::var("TRACE") {
-            for seed in 0..k.parse().unwrap() {
-                let mut reset = -1.0;
-                for a in super::simulation::simulate(&store, &s, seed).await {
-                    if a.second >= reset {
-                        reset = a.second + s.limit.1;
-                        print!("\nT {:5.2}: ", a.second);
-                    }
-                    print!(
-                        "{}{}{:.2} ",
-                        if a.ours { "o" } else { "F" },
-                        if a.passed { "" } else { "!!!" },
-                        a.second - reset + s.limit.1
-                    );
-                }
-                println!();
-            }
-        }
-        let (a, b) = score(&store, &s, n * mul).await.figures();
-        println!("{name:24} {a:6.1} {b:6.1}");
+use crate::test_clock;
+
+const FOR_EVER: f64 = f64::MAX;
+
+fn zapster() -> Scenario {
+    Scenario::zapster()
+}
+
+fn wappfy() -> Scenario {
+    Scenario::wappfy()
+}
+
+/// Each row is a scenario, its tokens, the least budget used in percent and the most 429s per 1,000.
+async fn meets<const N: usize>(rows: [(Scenario, u64, f64, f64); N]) {
+    let redis = Redis::with(&[]);
+    let store = test_clock::store(&redis);
+    for (scenario, tokens, least_used, most_throttled) in rows {
+        let (used, throttled) = score(&store, &scenario, tokens).await.figures();
+        assert!(
+            used >= least_used && throttled <= most_throttled,
+            "{used:.1} / {throttled:.1} in {scenario:?}"
+        );
     }
+}
+
+#[tokio::test]
+async fn every_network_gets_most_of_the_budget_and_few_429s() {
+    meets([
+        (Scenario { network: Lan, ..zapster() }, 5, 97.0, 1.0),
+        (zapster(), 30, 94.0, 1.0),
+        (Scenario { network: Slow, ..zapster() }, 30, 94.0, 1.0),
+        (Scenario { network: Rough, ..zapster() }, 80, 87.0, 12.0),
+        (Scenario { stall: Some((10.0, 2.0)), ..zapster() }, 30, 76.0, 4.0),
+        (wappfy(), 3, 98.5, 0.0),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn a_changed_plan_is_followed_in_both_directions() {
+    meets([
+        (Scenario { change: Some((10.0, 10)), ..zapster() }, 10, 93.0, 1.0),
+        (Scenario { change: Some((10.0, 1)), ..zapster() }, 30, 92.0, 20.0),
+        (Scenario { change: Some((30.0, 300)), ..wappfy() }, 1, 97.0, 0.0),
+        (Scenario { plan: plan("3/1s"), ..Scenario::limited_to(20, 5) }, 3, 94.0, 0.0),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn another_program_is_left_room_until_it_stops() {
+    meets([
+        (Scenario { foreign: Some((0.5, FOR_EVER)), ..zapster() }, 50, 70.0, 30.0),
+        (Scenario { foreign: Some((0.5, FOR_EVER)), ..wappfy() }, 20, 97.0, 1.0),
+        (Scenario { foreign: Some((0.5, 30.0)), scored: 60.0..90.0, ..zapster() }, 10, 93.0, 2.0),
+        (
+            Scenario {
+                foreign: Some((0.5, FOR_EVER)),
+                family: Sliding,
+                scored: 0.0..600.0,
+                ..wappfy()
+            },
+            2,
+            70.0,
+            3.0,
+        ),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn our_own_requests_swapping_order_are_not_taken_for_another_program() {
+    meets([
+        (Scenario::limited_to(50, 1), 1, 94.0, 1.0),
+        (Scenario { network: Rough, ..Scenario::limited_to(50, 1) }, 1, 90.0, 2.0),
+        (Scenario { scored: 5.0..15.0, ..Scenario::limited_to(400, 1) }, 1, 94.0, 1.0),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn a_lower_limit_is_found_without_headers() {
+    let silent = Scenario { dialect: Silent, limit: (2, 1.0), ..zapster() };
+    meets([
+        (Scenario { scored: 5.0..65.0, ..silent.clone() }, 5, 80.0, 30.0),
+        (Scenario { scored: 60.0..600.0, ..silent }, 1, 90.0, 10.0),
+        (
+            Scenario {
+                dialect: Silent,
+                limit: (5, 1.0),
+                scored: 30.0..90.0,
+                ..Scenario::limited_to(20, 1)
+            },
+            2,
+            80.0,
+            30.0,
+        ),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn every_family_of_server_is_kept_content() {
+    let minutes = |scenario| Scenario { scored: 60.0..400.0, ..scenario };
+    meets([
+        (minutes(Scenario { family: Timer, ..zapster() }), 1, 94.0, 1.0),
+        (minutes(Scenario { family: Sliding, ..zapster() }), 1, 93.0, 3.0),
+        (minutes(Scenario { family: Extending, ..zapster() }), 1, 93.0, 2.0),
+        (minutes(Scenario { family: Weighted, ..zapster() }), 1, 85.0, 5.0),
+        (minutes(Scenario { family: Leaky, dialect: Silent, ..zapster() }), 2, 80.0, 12.0),
+        (minutes(Scenario { family: Timer, ..wappfy() }), 1, 98.5, 0.0),
+        (minutes(Scenario { family: Sliding, ..wappfy() }), 1, 98.5, 0.0),
+        (Scenario { family: Weighted, scored: 0.0..600.0, ..wappfy() }, 2, 85.0, 5.0),
+        (minutes(Scenario { family: Leaky, dialect: Silent, ..wappfy() }), 1, 85.0, 12.0),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn the_429_rate_does_not_creep_up_over_a_day() {
+    const DAY: f64 = 86_400.0;
+    let redis = Redis::with(&[]);
+    let scenario = Scenario { network: Rough, scored: 0.0..DAY, ..Scenario::limited_to(1, 1) };
+    let arrivals = simulate(&test_clock::store(&redis), &scenario, 1).await;
+    let [(first_used, first_rate), (last_used, last_rate)] = [0.0..DAY / 4.0, 3.0 * DAY / 4.0..DAY]
+        .map(|span| {
+            let mut score = Score::default();
+            score.add(&scenario, &arrivals, span);
+            score.figures()
+        });
+    assert!(first_rate > 0.0, "the network must be rough enough to cause some 429s");
+    assert!(last_rate <= first_rate * 1.25, "{first_rate:.1} at first, {last_rate:.1} at last");
+    assert!(last_used >= first_used - 1.0, "{first_used:.1}% at first, {last_used:.1}% at last");
 }

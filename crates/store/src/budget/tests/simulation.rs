@@ -170,7 +170,7 @@ fn next_run() -> u64 {
 pub struct Score {
     offered: f64,
     passed: f64,
-    pub throttled: f64,
+    throttled: f64,
 }
 
 impl Score {

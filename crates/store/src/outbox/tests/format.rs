@@ -1,0 +1,63 @@
+//! What a released Ritmo stored must open in every later one.
+//!
+//! `format-1.rdb` was saved by Redis 7.0 and is never made anew. It holds the account `shop`, paused and
+//! capped at 2/1s, with a job in each state whose text and key are that state's name, and a queued one
+//! whose `not_before` is an hour after the test clock's start.
+
+use std::sync::Arc;
+
+use ritmo_core::Providers;
+
+use super::*;
+use crate::{
+    StoreError,
+    budget::{Budget, Order, PackedPlan},
+    outbox::{Change, Pick},
+};
+
+#[tokio::test]
+async fn format_1_opens_whole_and_goes_on_working() {
+    let redis = Redis::with(&[]);
+    let (_, folder): (String, String) = redis.query(&["CONFIG", "GET", "dir"]).unwrap();
+    std::fs::write(folder + "/dump.rdb", include_bytes!("format-1.rdb")).unwrap();
+    redis.kill();
+    redis.restart();
+    let mut shop = Shop::on(redis);
+    let store = shop.outbox.store.clone();
+
+    let (jobs, _) =
+        shop.outbox.list(Pick { batch: "fixture", ..Pick::default() }, 0).await.unwrap();
+    let text = |job: &Job| job.message.clone().unwrap().text;
+    let states = ["sent", "failed", "unknown", "sending", "cancelled", "expired", "queued"];
+    assert_eq!(Vec::from_iter(jobs.iter().map(text)), [&states[..], &["later"]].concat());
+    assert_eq!(
+        Vec::from_iter(jobs.iter().map(|job| job.state().word())),
+        [&states[..], &["queued"]].concat()
+    );
+    assert_eq!(
+        (jobs[1].attempts[0].outcome(), jobs[1].attempts[0].worker.as_str()),
+        (Outcome::Rejected, "worker")
+    );
+    assert_eq!(shop.enqueue("", &[message("1", "sent")]).await, [jobs[0].id.clone()]);
+
+    let account = &store.registry_since(None).await.unwrap().unwrap().accounts["shop"];
+    let plan = Providers::new(Default::default()).unwrap().get("zapster").unwrap().plan.clone();
+    let budget = Budget::new(&account.budget, Arc::new(PackedPlan::new(plan)));
+    let (status, _) = store.order(&budget, &Order::Look).await.unwrap();
+    assert_eq!((status.paused, status.limits[0].requests), (true, 2));
+
+    wait(3600.0);
+    shop.outbox.look(CLAIM.retention).await.unwrap();
+    let unsent = Pick { states: &[JobState::Failed, JobState::Unknown], ..Pick::default() };
+    shop.outbox.change(Change::Retry { by: "ops", request_id: "1" }, unsent, &[]).await.unwrap();
+    assert_eq!(shop.drain().await, ["failed", "unknown", "sending", "queued", "later"]);
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused_untouched() {
+    let redis = Redis::with(&[]);
+    redis.query::<()>(&["SET", "ritmo:format", "2"]).unwrap();
+    let shop = Shop::on(redis);
+    assert_eq!(shop.outbox.look(SECOND).await, Err(StoreError::NewerFormat("2".into())));
+    assert_eq!(shop.redis.query::<Vec<String>>(&["KEYS", "*"]).unwrap(), ["ritmo:format"]);
+}
