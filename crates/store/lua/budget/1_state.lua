@@ -54,6 +54,8 @@ local function load(state)
   end
 end
 
+local reach, lifetimes = redis.REPL_ALL, {}
+
 local function save(key)
   local state = pack(STATE, now, skew, born, number, due, gap, guard, throttled_until, told_end, told_reset,
     review_at, keep_until, out, streak_from, skipped[2], skipped[3], spread, paused, limits, plan_id,
@@ -62,11 +64,18 @@ local function save(key)
     state = state .. pack(LIMIT, requests[i], window[i], source[i], own[i], used[i], #held[i], held[i])
   end
   -- The slots of a short window are free again before Redis has restarted, so they are not worth an fsync.
-  redis.set_repl((durable or window[limits] > 2000) and redis.REPL_ALL or redis.REPL_REPLICA)
+  local wanted = (durable or window[limits] > 2000) and redis.REPL_ALL or redis.REPL_REPLICA
+  if wanted ~= reach then
+    reach = wanted
+    redis.set_repl(reach)
+  end
   if keep_until == NEVER then
     redis.call('SET', key, state)
   else
-    redis.call('SET', key, state, 'EX', max(0, ceil((keep_until - now) / 1000)) + 5)
+    -- Redis is slow to turn a number into text, so each lifetime is written once a call.
+    local seconds = keep_until > now and ceil((keep_until - now) / 1000) + 5 or 5
+    lifetimes[seconds] = lifetimes[seconds] or string.format('%d', seconds)
+    redis.call('SET', key, state, 'EX', lifetimes[seconds])
   end
 end
 

@@ -73,7 +73,7 @@ local function read_remaining(permit_end, written, answered, counted_by, usual, 
   local unexplained = limit - left - ours - ceil((now - written) * limit / length)
   if foreign or unexplained > 0 then
     -- The 429s that led up to this were not our fault after all.
-    if shared_until <= now then guard, strikes, review_at = LEAST_GUARD, 0, 0 end
+    if foreign and shared_until <= now then guard, strikes, review_at = LEAST_GUARD, 0, 0 end
     -- One high count may be a single burst, or our own from before a restart.
     shared_until = max(shared_until, now + ((foreign or sliding == 1) and memory(length) or 2 * length))
   end

@@ -84,8 +84,9 @@ local function place_in_window(permit_end, written, answered, usual)
   local latest = answered - fastest
   -- Still in the window that it was meant for, which ends for all its requests at once.
   if written > opener_written and latest < opener_written + length then return usual end
-  -- Counted much nearer the start of a window than it was sent: it slipped into the next.
-  if limit - remaining + floor(limit / 4) <= (permit_end - opener) % limit then return max(usual, latest) end
+  -- Counted nearer the start of a window than it was sent: it slipped into the next. On a high limit
+  -- ordinary jitter does that, and the guard covers it.
+  if gap > guard * length and limit - remaining <= (permit_end - opener) % limit then return max(usual, latest) end
 end
 
 local function note_success(permit)
