@@ -37,13 +37,14 @@ export function table(results) {
   })
   const ours = results.filter((result) => result.contender === 'ritmo')
   const total = (field, runs = ours) => sum(runs.map((run) => run[field] ?? 0))
+  const about = (name, sentence) => [ours.filter((run) => run.scenario === name)].filter((runs) => runs.length > 0).map(sentence)
   const short = results.filter((result) => result.horizon !== scenarios[result.scenario].horizon)
   return [
     markdownTable(['Scenario', ...Object.values(contenders), 'Goal', 'Met'], lines),
     `Each cell is budget used % / 429s per 1,000 requests, as the mean over these seeds. ${seeds.join('; ')}.`,
     `Ritmo delivered ${total('delivered')} messages, with ${total('duplicates')} duplicates.`,
-    `In the warm-up on \`wan\` it got ${total('throttled_in_warmup', ours.filter((run) => run.scenario === 'wan'))} 429s.`,
-    `The proxies' clients saw ${total('client_errors')} answers other than 200.`,
+    ...about('wan', (runs) => `In the warm-up on \`wan\` it got ${total('throttled_in_warmup', runs)} 429s.`),
+    ...about('proxies', (runs) => `The proxies' clients saw ${total('client_errors', runs)} answers other than 200.`),
     ...(short.length > 0 ? [`**${short.length} runs had another horizon than the standard one.**`] : []),
     '',
   ].join('\n')

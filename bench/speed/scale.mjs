@@ -44,10 +44,12 @@ export function memory(context) {
     // With the coordinator gone, its buffers in Redis are not counted as budgets.
     await server[0].stop()
     const bytes = ((await usedMemory(redis)) - before) / ((await redis.client.dbsize()) - keys)
-    const gone = await timed(() => until('idle budgets to go', async () => (await redis.client.dbsize()) <= keys, { seconds: 900, every: 500 }))
+    const left = async () => Math.max(0, (await redis.client.dbsize()) - keys)
+    const waited = await timed(() => until('idle budgets to go', async () => (await left()) === 0, { seconds: 300, every: 500 }).catch(() => {}))
+    const stayed = await left()
     return [
       row('Redis memory of a busy 3/1s budget', `${whole(bytes)} bytes`, '≤ 1 KiB', bytes <= 1024),
-      row('Once idle', `no key after ${whole(gone / 1000)} s`, 'nothing', true),
+      row('Once idle', `${whole(stayed)} keys after ${whole(waited / 1000)} s`, 'nothing', stayed === 0),
     ]
   })
 }
