@@ -55,7 +55,7 @@ impl History {
         let mut found = Vec::new();
         for Arrival { token, to, text, .. } in &self.deliveries {
             *received.entry(text).or_insert(0) += 1;
-            let seq: u64 = text.trim_start_matches("seq=").parse().unwrap();
+            let seq: u64 = text.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap();
             if latest.insert((token, to), seq).is_some_and(|before| seq < before) {
                 found.push(Violation { breach: Breach::OutOfOrder, text, job: None });
             }

@@ -56,6 +56,11 @@ impl Load {
     }
 }
 
+/// Some answers are slow, so that sends are still out when their worker changes coordinator.
+fn text(n: usize) -> String {
+    format!("seq={n}{}", if n.is_multiple_of(7) { " #slow" } else { "" })
+}
+
 async fn call(
     client: Client,
     account: &'static str,
@@ -68,7 +73,7 @@ async fn call(
         allowed.wait_for(|allowed| *allowed > batch[0]).await.unwrap();
         let numbered = |n: &usize| Message {
             key: n.to_string(),
-            ..message(n / ACCOUNTS.len() % PEOPLE, format!("seq={n}"))
+            ..message(n / ACCOUNTS.len() % PEOPLE, text(*n))
         };
         let messages: Vec<_> = batch.iter().map(numbered).collect();
         let start = Instant::now();

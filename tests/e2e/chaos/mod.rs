@@ -14,7 +14,12 @@ use std::{env, fmt::Debug, str::FromStr, time::Duration};
 
 use ritmo_testkit::Topology;
 
-use self::{checker::History, faults::Nemesis, load::Load, stage::Stage};
+use self::{
+    checker::History,
+    faults::Nemesis,
+    load::Load,
+    stage::{Pace, Stage},
+};
 
 /// The load that goes with each fault is spread over this long.
 const ROUND: Duration = Duration::from_millis(1500);
@@ -38,8 +43,7 @@ async fn no_acknowledged_message_is_lost_or_delivered_twice() {
     let (messages, faults) = (option("CHAOS_MESSAGES", 800_usize), option("CHAOS_FAULTS", 10));
     let per_fault = messages.div_ceil(faults);
     let per_second = per_fault as f64 / ROUND.as_secs_f64();
-    // Claims of several jobs put more at stake in each fault, and keep up on a busy machine.
-    let mut stage = Stage::start(topology(), per_second, 10).await;
+    let mut stage = Stage::start(topology(), per_second, Pace::Loose).await;
     let load = Load::start(&stage, messages, per_second);
     let mut nemesis = Nemesis::new(seed);
 

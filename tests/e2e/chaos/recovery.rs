@@ -8,7 +8,7 @@ use ritmo_testkit::{Redis, eventually};
 
 use super::{
     option,
-    stage::{ACCOUNTS, Stage},
+    stage::{ACCOUNTS, Pace, Stage},
     topology,
 };
 use crate::harness::messages;
@@ -29,10 +29,11 @@ struct Busy {
 
 impl Busy {
     async fn start() -> Self {
-        let stage = Stage::start(topology(), PER_SECOND as f64, 1).await;
+        let timed = option("CHAOS_TIMED", false);
+        let pace = if timed { Pace::Usual } else { Pace::Loose };
+        let stage = Stage::start(topology(), PER_SECOND as f64, pace).await;
         crate::harness::get(&stage.fleet.sandbox.url()).await.unwrap();
         let origin = Instant::now() - Duration::from_secs_f64(stage.fleet.arrival_times()[0]);
-        let timed = option("CHAOS_TIMED", false);
         let mut busy = Self { stage, origin, timed, queued: 0, times: Vec::new() };
         busy.top_up().await;
         busy.recover(Instant::now()).await;

@@ -12,6 +12,14 @@ pub const ACCOUNTS: [&str; 4] = ["shop", "clinic", "school", "bank"];
 /// The provider's timeout, in seconds.
 pub const TIMEOUT: u64 = 3;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// A one-second window and no burst, as on Zapster.
+    Usual,
+    /// A long window, whose permits stay fresh on a busy machine, and several jobs to a claim.
+    Loose,
+}
+
 pub struct Stage {
     pub coordinators: Vec<Server>,
     /// One before each coordinator.
@@ -24,11 +32,13 @@ pub struct Stage {
 
 impl Stage {
     /// The limits of all accounts come to `per_second`.
-    pub async fn start(topology: Topology, per_second: f64, burst: u32) -> Self {
+    pub async fn start(topology: Topology, per_second: f64, pace: Pace) -> Self {
+        let (window, burst) = if pace == Pace::Usual { (1.0, 1) } else { (8.0, 10) };
         let mut fleet = Fleet::on(RedisSet::builder(topology).linked().start());
+        fleet.sandbox.change(|settings| settings.slow = Duration::from_millis(1200));
         let provider_link = Link::to(fleet.sandbox.address());
         fleet
-            .limit(&format!("{}/1s", (per_second / ACCOUNTS.len() as f64).ceil()))
+            .limit(&format!("{}/{window}s", (window * per_second / ACCOUNTS.len() as f64).ceil()))
             .latency("50ms..150ms")
             .set("providers.zapster.base_url", format!("http://{}", provider_link.address()))
             .set("providers.zapster.burst", burst)
