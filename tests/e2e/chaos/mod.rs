@@ -39,8 +39,8 @@ fn topology() -> Topology {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_acknowledged_message_is_lost_or_delivered_twice() {
-    let seed = option("CHAOS_SEED", 1);
-    let (messages, faults) = (option("CHAOS_MESSAGES", 800_usize), option("CHAOS_FAULTS", 10));
+    let seed = option("CHAOS_SEED", 2);
+    let (messages, faults) = (option("CHAOS_MESSAGES", 1200_usize), option("CHAOS_FAULTS", 12));
     let per_fault = messages.div_ceil(faults);
     let per_second = per_fault as f64 / ROUND.as_secs_f64();
     let mut stage = Stage::start(topology(), per_second, Pace::Loose).await;
