@@ -23,10 +23,15 @@ local function compare(permit_end, written, limit, remaining, length)
   if extra < 0 and not (close and -2 * extra <= limit) then
     opened_by = 0
     -- A fixed window comes back nearly whole. A sliding one gives back a little at a time.
-    if remaining >= 0.6 * limit then sliding = 0 elseif remaining < limit / 2 - 1 then sliding = 1 end
+    if remaining >= 0.6 * limit then
+      sliding = 0
+    elseif remaining < limit / 2 - 1 and prior_at > calm_after then
+      sliding = 1
+    end
     return false
   end
-  if elapsed >= length or (close and 2 * extra > limit) then return false end
+  -- Close ones are never left out for a slow answer nearby, or their swaps would not cancel.
+  if elapsed >= length or (close and 2 * extra > limit) or (not close and prior_at <= calm_after) then return false end
   local fade, swaps = math.exp(-elapsed / memory(length)), min(length / 10, 250) * limit / length
   excess, watched = max(-swaps, excess * fade + extra), watched * fade + elapsed
   return extra > 0 and excess >= 1.2 + swaps
@@ -64,7 +69,7 @@ local function read_remaining(permit_end, written, answered, counted_by, usual, 
     if remaining == limit - 1 and written - prior_at < 0.9 * length and limits == 1 then
       opener, opener_written = permit_end, written
     end
-    foreign = prior_at > calm_after and compare(permit_end, written, limit, remaining, length)
+    foreign = compare(permit_end, written, limit, remaining, length)
     prior_end, prior_remaining, prior_at = permit_end, remaining, written
   end
   if opened_by == 0 then opened_by = counted_by end

@@ -86,7 +86,7 @@ async fn our_own_requests_swapping_order_are_not_taken_for_another_program() {
     meets([
         (Scenario::limited_to(50, 1), 1, 94.0, 1.0),
         (Scenario { network: Rough, ..Scenario::limited_to(50, 1) }, 1, 90.0, 2.0),
-        (Scenario { scored: 5.0..15.0, ..Scenario::limited_to(400, 1) }, 1, 94.0, 1.0),
+        (Scenario { scored: 5.0..26.0, ..Scenario::limited_to(400, 1) }, 1, 94.0, 1.0),
     ])
     .await;
 }
