@@ -10,7 +10,7 @@ end
 
 -- The other program's requests per millisecond. The added time keeps two early signs from looking like a flood.
 local function foreign_rate()
-  return max(0, excess) / (watched + 3000)
+  return max(0, excess) / (watched + min(3000, 9 * gap))
 end
 
 -- Compares an answer with the one before. Returns whether the provider counted more than we sent.
@@ -96,6 +96,9 @@ local function read_remaining(permit_end, written, answered, counted_by, usual, 
     if spread == 1 then
       local expected = foreign_rate() * max(0, told_reset - written)
       left = max(left - floor(expected + (expected > 0 and 1.3 or 0)), floor(left / 4) - 1, 0)
+    else
+      local expected = foreign_rate() * left * gap
+      left = max(0, left - floor(expected + math.sqrt(expected)))
     end
     told_end = permit_end + left
   else
