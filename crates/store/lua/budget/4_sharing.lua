@@ -34,7 +34,8 @@ local function compare(permit_end, written, limit, remaining, length)
   if elapsed >= length or (close and 2 * extra > limit) or (not close and prior_at <= calm_after) then return false end
   local fade, swaps = math.exp(-elapsed / memory(length)), min(length / 10, 250) * limit / length
   excess, watched = max(-swaps, excess * fade + extra), watched * fade + elapsed
-  return extra > 0 and excess >= 1.2 + swaps
+  -- One sign may be a straggler of our own, but not when it comes with a 429.
+  return extra > 0 and excess >= swaps + (remaining < 0 and 0.5 or 1.2)
 end
 
 -- How many slots of the limit with this window we hold, or nothing for an unknown window.
