@@ -35,7 +35,10 @@ on_each_topology!(
 );
 
 fn secured(topology: Topology) -> Fleet {
-    Fleet::on(RedisSet::builder(topology).secured().start())
+    let mut fleet = Fleet::on(RedisSet::builder(topology).secured().start());
+    // On a busy machine a claim over TLS and two replicas can outlast the permit of a short window.
+    fleet.limit("4000/8s");
+    fleet
 }
 
 async fn any_name_works_and_only_the_right_credentials_do(topology: Topology) {
@@ -122,7 +125,7 @@ fn primary_of_account(fleet: &Fleet) -> &Redis {
 async fn nothing_is_lost_or_repeated_when_the_primary_dies(topology: Topology) {
     let mut fleet =
         secured(if topology == Topology::Cluster { Topology::ReplicatedCluster } else { topology });
-    fleet.limit("100/1s");
+    fleet.limit("800/8s");
     let (coordinator, _worker) = fleet.pair().await;
     let api = coordinator.api();
     api.enqueue(messages(0..150)).await;
@@ -142,7 +145,7 @@ async fn nothing_is_lost_or_repeated_when_the_primary_dies(topology: Topology) {
 
 async fn an_outage_stops_everything_and_needs_no_restart(topology: Topology) {
     let mut fleet = secured(topology);
-    fleet.limit("50/1s");
+    fleet.limit("400/8s");
     let (coordinator, worker) = fleet.pair().await;
     let (api, proxy) = (coordinator.api(), fleet.proxy().await);
     api.enqueue(messages(0..60)).await;

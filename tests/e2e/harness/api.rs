@@ -1,6 +1,6 @@
 //! One coordinator's gRPC API, through the generated clients alone.
 
-use std::{fmt::Display, ops::Range};
+use std::{fmt::Display, ops::Range, time::Instant};
 
 use ritmo_core::Fingerprint;
 use ritmo_proto::{
@@ -154,9 +154,11 @@ impl Api {
         what: &str,
         check: impl Fn(&AccountStatus) -> bool,
     ) -> AccountStatus {
-        let mut passed = None;
+        let (mut passed, start) = (None, Instant::now());
         eventually(&format!("{account} {what}"), async || {
-            passed = self.try_status(account).await.ok().filter(&check);
+            let status = self.try_status(account).await;
+            passed = status.clone().ok().filter(&check);
+            assert!(passed.is_some() || start.elapsed() < PATIENCE, "never {what}: {status:?}");
             passed.is_some()
         })
         .await;

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use ritmo_proto::{CheckRequest, Severity};
 use ritmo_sandbox::{Sandbox, Settings};
 use ritmo_testkit::{RedisSet, Topology, eventually};
 
@@ -68,6 +69,14 @@ impl Fleet {
     /// Starts a coordinator, which the processes that start later will know.
     pub async fn coordinator(&mut self) -> Server {
         let server = Server::start(self, "coordinator").await;
+        if matches!(self.redis.topology, Topology::Cluster | Topology::ReplicatedCluster) {
+            // It is ready as soon as one shard answers.
+            eventually("the coordinator reaches every shard", async || {
+                let check = server.api().admin().check(CheckRequest {}).await.unwrap();
+                check.into_inner().findings.iter().all(|it| it.severity() != Severity::Error)
+            })
+            .await;
+        }
         self.urls.push(server.url());
         self.launcher.set("coordinator.urls", self.urls.join(","));
         server
