@@ -35,16 +35,14 @@ macro_rules! scripts {
     )*};
 }
 
-const BUDGET: &str = lua!(
-    "budget/1_state",
-    "budget/2_slots",
-    "budget/3_limits",
-    "budget/4_sharing",
-    "budget/5_reports",
-    "budget/6_turns",
-    "budget/7_step"
+const BUDGET: &str = concat!(
+    lua!("budget/1_state", "budget/2_slots", "budget/3_turns"),
+    "local function load_lessons()\n",
+    lua!("lessons/1_lessons", "lessons/2_limits", "lessons/3_sharing", "lessons/4_answers"),
+    "end\n",
+    lua!("budget/4_reports", "budget/5_step"),
 );
-const JOB: &str = lua!("outbox/shared/1_job");
+const JOB: &str = lua!("outbox/shared/0_writes", "outbox/shared/1_job");
 const QUEUE: &str = lua!("outbox/shared/2_queue");
 const ATTEMPT: &str = lua!("outbox/shared/3_attempt");
 const UPKEEP: &str = lua!("outbox/shared/4_upkeep");

@@ -7,62 +7,75 @@ local floor, ceil, min, max, NEVER = math.floor, math.ceil, math.min, math.max, 
 -- The guard, as a share of the window. 4.5% covers the jitter of a calm long-distance link.
 local LEAST_GUARD, MOST_GUARD = 0.045, 0.1
 
-local now, skew -- the budget's own time, which is `clock + skew` and never goes back
+local now -- the budget's own time, which is `clock + skew` and never goes back
 local born, number -- the numbers of its first and its next permit; a permit takes `cost` numbers
 local due, gap -- when spacing allows the next permit, and the spacing itself
-local guard
-local throttled_until, paused -- the provider's pause, and an operator's (0 or 1)
-local streak_from -- after a 429, the permit number from which a success ends the streak; else 0
-local told_end, told_reset -- until `told_reset`, the provider has room only for numbers below `told_end`
-local spread -- whether that room is spread over the time left (0 or 1)
 local plan_id, review_at -- the limits are worked out again when the plan changes, and at `review_at`
 local keep_until
-local skipped = { 0, 0, 0 } -- by priority: permits that went to others while it waited
 local out, pending -- the cost of all unreported permits, and their records
 local rivals -- waiters at other coordinators
-local lessons -- what answers and operators have taught; unpacked only when needed
+local lessons -- what answers and operators have taught; see `lua/lessons`
 
 -- The limits, shortest window first. `own` is the part of each that we let ourselves use.
 local limits, requests, window, source, own, used, held = 0, {}, {}, {}, {}, {}, {}
 
-local durable -- whether this step must reach the append-only file
+-- Troubles. Lua hashes every byte of every string, so these are stored only while there are any.
+local skew, guard
+local throttled_until, paused -- the provider's pause, and an operator's (0 or 1)
+local streak_from -- after a 429, the permit number from which a success ends the streak; else 0
+local told_end, told_reset -- until `told_reset`, the provider has room only for numbers below `told_end`
+local spread -- whether that room is spread over the time left (0 or 1)
+local skipped = { 0, 0, 0 } -- by priority: permits that went to others while it waited
 
-local STATE = '<ddddddddddddddffBBBi4Hc0Hc0Hc0'
-local LIMIT = '<dddddHc0'
+-- Not stored: this step's plan, whose `plan` is a list of pairs, and whether the step must reach the
+-- append-only file.
+local plan, capped, burst, strict, durable
 
-local function create()
-  now, skew = clock, 0
-  -- Numbers start from the clock, so that a report from an earlier life matches no permit of this one.
-  number = floor(clock * 1000)
-  born, due, gap, guard = number, 0, 0, LEAST_GUARD
-  throttled_until, paused, told_end, told_reset, spread = 0, 0, 0, 0, 0
-  plan_id, review_at, keep_until, skipped[2], skipped[3] = 0, 0, 0, 0, 0
-  streak_from, out, pending, rivals, lessons, limits = 0, 0, '', '', '', 0
-end
+local LIMIT = 'I4I4BI4dHc0'
+local STATE, FURTHER_LIMIT = '<ddddddddi4Hc0Hc0Hc0Bc0B' .. LIMIT, '<' .. LIMIT
+local TROUBLES = '<ddddddffBB'
 
 local function load(state)
-  local last, at
-  last, skew, born, number, due, gap, guard, throttled_until, told_end, told_reset, review_at, keep_until, out,
-    streak_from, skipped[2], skipped[3], spread, paused, limits, plan_id, pending, rivals, lessons, at =
-    unpack(STATE, state)
-  for i = 1, limits do
-    requests[i], window[i], source[i], own[i], used[i], held[i], at = unpack(LIMIT, state, at)
+  local last, troubles, at
+  if state then
+    last, born, number, due, gap, review_at, keep_until, out, plan_id, pending, rivals, lessons, troubles, limits,
+      requests[1], window[1], source[1], own[1], used[1], held[1], at = unpack(STATE, state)
+    for i = 2, limits do
+      requests[i], window[i], source[i], own[i], used[i], held[i], at = unpack(FURTHER_LIMIT, state, at)
+    end
+  else
+    -- Numbers start from the clock, so that a report from an earlier life matches no permit of this one.
+    number = floor(clock * 1000)
+    last, born, due, gap, review_at, keep_until, out, plan_id = 0, number, 0, 0, 0, 0, 0, 0
+    pending, rivals, lessons, troubles, limits = '', '', '', '', 0
+  end
+  if troubles == '' then
+    skew, guard, throttled_until, streak_from, told_end, told_reset = 0, LEAST_GUARD, 0, 0, 0, 0
+    skipped[2], skipped[3], spread, paused = 0, 0, 0, 0
+  else
+    skew, guard, throttled_until, streak_from, told_end, told_reset, skipped[2], skipped[3], spread, paused =
+      unpack(TROUBLES, troubles)
   end
   now = clock + skew
-  if now < last then
-    now, skew = last, last - clock
-  end
+  if now < last then now, skew = last, last - clock end
 end
 
 local reach, lifetimes = redis.REPL_ALL, {}
 
 local function save(key)
-  local state = pack(STATE, now, skew, born, number, due, gap, guard, throttled_until, told_end, told_reset,
-    review_at, keep_until, out, streak_from, skipped[2], skipped[3], spread, paused, limits, plan_id,
-    #pending, pending, #rivals, rivals, #lessons, lessons)
-  for i = 1, limits do
-    state = state .. pack(LIMIT, requests[i], window[i], source[i], own[i], used[i], #held[i], held[i])
+  local troubles = ''
+  if guard > LEAST_GUARD or throttled_until > now or told_reset > now
+    or skew + streak_from + skipped[2] + skipped[3] + paused > 0 then
+    troubles = pack(TROUBLES, skew, guard, throttled_until, streak_from, told_end, told_reset, skipped[2], skipped[3],
+      spread, paused)
   end
+  local state = pack(STATE, now, born, number, due, gap, review_at, keep_until, out, plan_id, #pending, pending,
+    #rivals, rivals, #lessons, lessons, #troubles, troubles, limits,
+    requests[1], window[1], source[1], own[1], used[1], #held[1], held[1])
+  for i = 2, limits do
+    state = state .. pack(FURTHER_LIMIT, requests[i], window[i], source[i], own[i], used[i], #held[i], held[i])
+  end
+
   -- The slots of a short window are free again before Redis has restarted, so they are not worth an fsync.
   local wanted = (durable or window[limits] > 2000) and redis.REPL_ALL or redis.REPL_REPLICA
   if wanted ~= reach then

@@ -27,7 +27,9 @@ local function hold_for(i, free_at, cost)
     end
     after = before
   end
-  held[i] = sub(list, 1, before) .. pack(HELD, free_at, cost) .. sub(list, after + 1)
+  local slot = pack(HELD, free_at, cost)
+  if after < #list then slot = slot .. sub(list, after + 1) end
+  held[i] = before > 0 and sub(list, 1, before) .. slot or slot
 end
 
 local function hold(counted_by, cost)
@@ -59,7 +61,8 @@ local function take_pending(permit)
   if index < 0 or index >= PER_RECORD or index % 1 ~= 0 or bit.band(open, 2 ^ index) == 0 then return end
   open = open - 2 ^ index
   local record = open > 0 and pack(PENDING, first, granted, patience, cost, open) or ''
-  pending = sub(pending, 1, start) .. record .. sub(pending, start + PENDING_SIZE + 1)
+  pending = #pending == PENDING_SIZE and record
+    or sub(pending, 1, start) .. record .. sub(pending, start + PENDING_SIZE + 1)
   out = out - cost
   return granted, cost
 end
@@ -121,7 +124,7 @@ local function slots_free_at(cost)
 end
 
 -- When Redis has lost recent grants, assumes the worst: a full window of them, ending now.
-local function assume_spent(burst)
+local function assume_spent()
   local steps = min(own[1], 256)
   local step = ceil(own[1] / steps)
   held[1], used[1] = '', 0

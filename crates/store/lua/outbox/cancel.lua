@@ -4,15 +4,15 @@
 -- Returns the id to go on after, and how many jobs changed.
 
 local jobs, after = select_jobs(6)
-local changed = 0
+local count = 0
 for _, job in ipairs(jobs) do
   if job.state == SENDING then
     job.cancelled = true
   else
     finish(job, CANCELLED)
-    changed = changed + 1
+    count = count + 1
   end
   save_job(job)
 end
 commit()
-return { after, changed }
+return { after, count }

@@ -20,24 +20,16 @@ local function best_rank()
   return bulk and BULK or nil
 end
 
-local function pop(rank)
-  local batch = call('ZPOPMIN', turns_key(rank))[1]
-  local id = call('ZPOPMIN', ready_key(rank, batch))[1]
-  if call('EXISTS', ready_key(rank, batch)) == 1 then call('ZADD', turns_key(rank), next_turn(), batch) end
-  outbox.ready[rank] = outbox.ready[rank] - 1
-  return load_job(id)
-end
-
 local function start_attempt(job, id, trial)
   job.attempts = job.attempts or {}
   if #job.attempts == KEPT_ATTEMPTS then table.remove(job.attempts, 1) end
   table.insert(job.attempts,
     { id = id, worker = worker, session = session, started = now, trial = trial, retried_by = job.retried_by })
   job.retried_by = nil
-  if job.expires then call('ZREM', prefix .. 'expiry', job.id) end
+  if job.expires then gather('ZREM', prefix .. 'expiry', job.id) end
   if job.rank == BULK then outbox.bulk_at = now + bulk_gap end
   schedule('leases', job, now + lease)
-  call('HSET', out_key(worker), id, job.id)
+  gather('HSET', out_key(worker), id, job.id)
   set_state(job, SENDING)
   save_job(job)
 end
@@ -52,20 +44,39 @@ elseif halt then
   most, probe, halt.at = 0, 1, now + PROBE_LEASE
 end
 
-for n = 1, most do
-  local rank = bytes < MOST_BYTES and best_rank()
-  if not rank then break end
-  local job = pop(rank)
-  if job.expires and job.expires <= now then
-    expire(job)
-  else
-    local id, body = ARGV[6] .. '.' .. text(n), call('GET', prefix .. 'body:' .. job.id)
-    local waited = now - math.max(job.due, job.updated)
-    start_attempt(job, id, halt and true)
-    if halt then halt.at = now + lease end
-    claimed[#claimed + 1] = { job.id, id, body, job.trace or '', waited, (job.expires or NEVER) - now }
-    bytes = bytes + #body
+-- Claims from the batch whose turn it is: one job, or as many as fit if nothing else is due a turn.
+local function take_turn(rank)
+  local batches = call('ZRANGE', turns_key(rank), '0', '1')
+  local alone = #batches == 1 and (rank ~= NORMAL or outbox.ready[BULK] == 0) and (rank ~= BULK or bulk_gap == 0)
+  local ready = ready_key(rank, batches[1])
+  local ids = call('ZRANGE', ready, '0', text(alone and most - 1 or 0))
+  fetch_jobs(ids)
+  for _, id in ipairs(ids) do
+    local job = load_job(id)
+    most = most - 1
+    if job.expires and job.expires <= now then
+      expire(job)
+    elseif bytes < MOST_BYTES then
+      local attempt, body = ARGV[6] .. '.' .. text(#claimed + 1), redis.call('GET', prefix .. 'body:' .. id)
+      claimed[#claimed + 1] =
+        { id, attempt, body, job.trace or '', now - math.max(job.due, job.updated), (job.expires or NEVER) - now }
+      bytes, outbox.ready[rank] = bytes + #body, outbox.ready[rank] - 1
+      gather('ZREM', ready, id)
+      start_attempt(job, attempt, halt and true)
+      if halt then halt.at = now + lease end
+    end
   end
+  if call('EXISTS', ready) == 1 then
+    call('ZADD', turns_key(rank), next_turn(), batches[1])
+  else
+    call('ZREM', turns_key(rank), batches[1])
+  end
+end
+
+while most > 0 and bytes < MOST_BYTES do
+  local rank = best_rank()
+  if not rank then break end
+  take_turn(rank)
 end
 commit()
 return { view(), probe, claimed }

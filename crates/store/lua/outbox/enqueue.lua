@@ -20,6 +20,7 @@ end
 local full = any_new and call('ZCARD', state_key(QUEUED)) + ARGV[4] > tonumber(ARGV[5])
 if full or refused or ARGV[3] == '1' then return { full and 1 or 0, results } end
 
+local bodies = {}
 for i, result in ipairs(results) do
   if result[2] == NEW then
     local at = FIRST + FIELDS * (i - 1)
@@ -30,12 +31,12 @@ for i, result in ipairs(results) do
       not_before = tonumber(not_before), expires = tonumber(expires), trace = trace ~= '' and trace or nil,
     }
     result[1] = job.id
-    call('HSET', prefix .. 'keys', key, job.id .. ' ' .. digest)
-    call('SET', prefix .. 'body:' .. job.id, body)
-    call('ZADD', prefix .. 'to:' .. to, job.id, job.id)
+    gather('HSET', prefix .. 'keys', key, job.id .. ' ' .. digest)
+    bodies[#bodies + 1], bodies[#bodies + 2] = prefix .. 'body:' .. job.id, body
+    redis.call('ZADD', prefix .. 'to:' .. to, job.id, job.id)
     queue(job, job.not_before or now)
     save_job(job)
   end
 end
-commit()
+commit(bodies)
 return { 0, results }

@@ -4,14 +4,14 @@
 -- Returns the id to go on after, and how many jobs changed.
 
 local jobs, after = select_jobs(8)
-local changed = 0
+local count = 0
 for _, job in ipairs(jobs) do
   if job.retry_id ~= ARGV[7] then
     job.retried_by, job.retry_id, job.cancelled = ARGV[6], ARGV[7], nil
     queue(job, job.not_before or now)
     save_job(job)
-    changed = changed + 1
+    count = count + 1
   end
 end
 commit()
-return { after, changed }
+return { after, count }

@@ -4,7 +4,9 @@
 --       code, message id, token fingerprint
 -- Returns for each result 1 if it was news, or 0 for a repeat or a probe.
 
-local fresh = {}
+local fresh, ids = {}, {}
+for at = 2, #ARGV, 7 do ids[#ids + 1] = ARGV[at] end
+fetch_jobs(ids)
 for at = 2, #ARGV, 7 do
   local id, attempt_id, outcome, status, code, message_id, token = unpack(ARGV, at, at + 6)
   local result = {

@@ -58,8 +58,10 @@ impl Node {
             }
             Ok::<(), ()>(())
         };
-        let config =
-            AsyncConnectionConfig::new().set_response_timeout(None).set_push_sender(on_push);
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(None)
+            .set_response_timeout(None)
+            .set_push_sender(on_push);
         let pool = Pool::builder(Manager::new_with_config(info.clone(), config)?)
             .max_size(POOL_SIZE)
             .build();

@@ -1,7 +1,7 @@
 -- An account's outbox. KEYS[1] holds its counters and halts, and is the prefix of all its other keys.
 -- ARGV[1] is the account's name. Times are whole milliseconds.
 
-local call, prefix, now = redis.call, KEYS[1] .. ':', math.floor(clock)
+local prefix, now = KEYS[1] .. ':', math.floor(clock)
 local NEVER = 2 ^ 52
 
 -- `ritmo.v1.JobState`
@@ -37,13 +37,24 @@ local function remind(time)
   if time < outbox.upkeep_at then outbox.upkeep_at, news = time, true end
 end
 
+local jobs_by_id, changed = {}, {}
+
+-- Reads jobs in one command, for `load_job` to find.
+local function fetch_jobs(ids)
+  local keys = {}
+  for i, id in ipairs(ids) do keys[i] = prefix .. 'job:' .. id end
+  for i, job in ipairs(#keys > 0 and redis.call('MGET', unpack(keys)) or keys) do
+    if jobs_by_id[ids[i]] == nil then jobs_by_id[ids[i]] = job and cmsgpack.unpack(job) end
+  end
+end
+
 local function load_job(id)
-  local job = call('GET', prefix .. 'job:' .. id)
-  return job and cmsgpack.unpack(job)
+  if jobs_by_id[id] == nil then fetch_jobs({ id }) end
+  return jobs_by_id[id]
 end
 
 local function save_job(job)
-  call('SET', prefix .. 'job:' .. job.id, cmsgpack.pack(job))
+  jobs_by_id[job.id], changed[job.id] = job, job
 end
 
 local DIGIT = { '1', '2', '3', '4', '5', '6', '7' }
@@ -57,24 +68,31 @@ local function ended_key(state)
 end
 
 local function unindex(job)
-  call('ZREM', state_key(job.state), job.id)
-  if job.batch then call('ZREM', state_key(job.state, job.batch), job.id) end
-  if FINISHED[job.state] then call('ZREM', ended_key(job.state), job.id) end
+  gather('ZREM', state_key(job.state), job.id)
+  if job.batch then gather('ZREM', state_key(job.state, job.batch), job.id) end
+  if FINISHED[job.state] then gather('ZREM', ended_key(job.state), job.id) end
 end
 
 local function set_state(job, state)
   if job.state then unindex(job) end
   job.state, job.updated = state, now
-  call('ZADD', state_key(state), job.id, job.id)
-  if job.batch then call('ZADD', state_key(state, job.batch), job.id, job.id) end
+  gather('ZADD', state_key(state), job.id, job.id)
+  if job.batch then gather('ZADD', state_key(state, job.batch), job.id, job.id) end
   if FINISHED[state] then
-    call('ZADD', ended_key(state), NOW, job.id)
+    gather('ZADD', ended_key(state), NOW, job.id)
     remind(now + 1000) -- only upkeep knows the retention
   end
 end
 
+-- Writes all that changed, and any further `strings` (keys and values in turn).
 -- Always writes, even after a replay that changed nothing: WAIT covers only a connection's own writes.
-local function commit()
-  call('SET', KEYS[1], cmsgpack.pack(outbox))
+local function commit(strings)
+  strings = strings or {}
+  strings[#strings + 1], strings[#strings + 2] = KEYS[1], cmsgpack.pack(outbox)
+  for id, job in pairs(changed) do
+    strings[#strings + 1], strings[#strings + 2] = prefix .. 'job:' .. id, cmsgpack.pack(job)
+  end
+  send_all()
+  redis.call('MSET', unpack(strings))
   if news then call('PUBLISH', 'ritmo:v1:outbox', ARGV[1]) end
 end

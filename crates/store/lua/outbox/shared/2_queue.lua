@@ -19,38 +19,44 @@ local function due_key(rank)
 end
 
 local function offer(job)
-  call('ZADD', ready_key(job.rank, job.batch), job.id, job.id)
-  call('ZADD', turns_key(job.rank), 'NX', next_turn(), job.batch or '')
+  local ready = ready_key(job.rank, job.batch)
+  -- A batch that this script has just added to already has its turn.
+  if not (gathered[ready] and gathered[ready][1] == 'ZADD') then
+    call('ZADD', turns_key(job.rank), 'NX', next_turn(), job.batch or '')
+  end
+  gather('ZADD', ready, job.id, job.id)
   outbox.ready[job.rank], news = outbox.ready[job.rank] + 1, true
 end
 
 local function join_line(job)
   job.due = now
-  call('ZADD', due_key(job.rank), NOW, job.id)
-  call('ZADD', line_key(job), next_turn(), job.id)
-  if call('ZCARD', line_key(job)) == 1 then offer(job) end
+  gather('ZADD', due_key(job.rank), NOW, job.id)
+  local line = line_key(job)
+  redis.call('ZADD', line, next_turn(), job.id)
+  if redis.call('ZCARD', line) == 1 then offer(job) end
 end
 
 local function leave_line(job)
-  local line = call('ZRANGE', line_key(job), '0', '1')
+  local line = line_key(job)
+  local first = redis.call('ZRANGE', line, '0', '1')
   job.due = nil
-  call('ZREM', line_key(job), job.id)
-  call('ZREM', due_key(job.rank), job.id)
-  if line[1] == job.id and line[2] then offer(load_job(line[2])) end
+  redis.call('ZREM', line, job.id)
+  gather('ZREM', due_key(job.rank), job.id)
+  if first[1] == job.id and first[2] then offer(load_job(first[2])) end
 end
 
 local function schedule(set, job, time)
-  call('ZADD', prefix .. set, text(time), job.id)
+  gather('ZADD', prefix .. set, text(time), job.id)
   remind(time)
 end
 
 -- Takes a job out of whatever holds it in its present state, but for its line.
 local function release(job)
   if job.state == SENDING then
-    call('ZREM', prefix .. 'leases', job.id)
+    gather('ZREM', prefix .. 'leases', job.id)
   elseif job.state == QUEUED then
-    call('ZREM', prefix .. 'delayed', job.id)
-    if job.expires then call('ZREM', prefix .. 'expiry', job.id) end
+    gather('ZREM', prefix .. 'delayed', job.id)
+    if job.expires then gather('ZREM', prefix .. 'expiry', job.id) end
     local ready = ready_key(job.rank, job.batch)
     if call('ZREM', ready, job.id) == 1 then
       outbox.ready[job.rank] = outbox.ready[job.rank] - 1

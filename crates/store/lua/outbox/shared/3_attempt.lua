@@ -95,7 +95,7 @@ local function end_attempt(job, result)
     -- Its worker may yet come back and say that it never got the job.
     call('EXPIRE', out_key(attempt.worker), '86400')
   else
-    call('HDEL', out_key(attempt.worker), attempt.id)
+    gather('HDEL', out_key(attempt.worker), attempt.id)
   end
   attempt.ended, attempt.outcome, attempt.lapsed = now, outcome, result.lapsed
   attempt.status, attempt.code, attempt.message_id = result.status, result.code, result.message_id

@@ -3,7 +3,8 @@
 local function forget(job)
   unindex(job)
   call('ZREM', prefix .. 'to:' .. job.to, job.id)
-  call('HDEL', prefix .. 'keys', job.key)
+  gather('HDEL', prefix .. 'keys', job.key)
+  changed[job.id] = nil
   call('DEL', prefix .. 'job:' .. job.id, prefix .. 'body:' .. job.id)
 end
 

@@ -19,6 +19,7 @@ local function select_jobs(ids_from)
     table.sort(ids, function(a, b) return tonumber(a) < tonumber(b) end)
   end
   local jobs = {}
+  fetch_jobs({ unpack(ids, 1, math.min(#ids, MOST_SELECTED)) })
   for i = 1, math.min(#ids, MOST_SELECTED) do
     local job = load_job(ids[i])
     if job and string.find(states, DIGIT[job.state], 1, true) and (not batch or job.batch == batch) then

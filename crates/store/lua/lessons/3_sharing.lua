@@ -19,8 +19,8 @@ local function compare(permit_end, written, limit, remaining, length)
   local extra = prior_remaining - remaining - (permit_end - prior_end)
   -- Requests this close may have swapped. A swap adds as much as it later takes away, so both signs
   -- count; a jump by half the limit is the edge of a window.
-  local close = elapsed < min(length / 4, 250)
-  if extra < 0 and not (close and -2 * extra <= limit) then
+  local near = elapsed < min(length / 4, 250)
+  if extra < 0 and not (near and -2 * extra <= limit) then
     opened_by = 0
     -- A fixed window comes back nearly whole. A sliding one gives back a little at a time.
     if remaining >= 0.6 * limit then
@@ -30,8 +30,8 @@ local function compare(permit_end, written, limit, remaining, length)
     end
     return false
   end
-  -- Close ones are never left out for a slow answer nearby, or their swaps would not cancel.
-  if elapsed >= length or (close and 2 * extra > limit) or (not close and prior_at <= calm_after) then return false end
+  -- Near ones are never left out for a slow answer nearby, or their swaps would not cancel.
+  if elapsed >= length or (near and 2 * extra > limit) or (not near and prior_at <= calm_after) then return false end
   local fade, swaps = math.exp(-elapsed / memory(length)), min(length / 10, 250) * limit / length
   excess, watched = max(-swaps, excess * fade + extra), watched * fade + elapsed
   -- One sign may be a straggler of our own, but not when it comes with a 429.

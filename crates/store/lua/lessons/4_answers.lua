@@ -1,9 +1,5 @@
--- Takes one report: settles its slot, and learns from its answer.
+-- Learns from an answer: its wait, its limits, and what a 429 says about our own pace.
 
-local UNUSED, ANSWERED, THROTTLED = 0, 2, 3 -- 1 is no answer
-
--- Fate, permit, then how long ago it was written, answered, and at the earliest counted.
-local REPORT = '<BdfffB'
 -- After a slow answer, the fastest latency; the provider's wait; jitter; the limit, remaining, window
 -- and reset that its headers gave; and the limits that they teach. What is not given is negative.
 local ANSWER = '<fffddddBBc0'
@@ -46,7 +42,7 @@ end
 -- This report's ANSWER.
 local fastest, wait, jitter, limit, remaining, length, reset, teaches, taught
 
-local function learn(fate, permit, cost, written, answered, counted_by)
+local function learn(throttled, permit, cost, written, answered, counted_by)
   -- It may have arrived late, among the requests that followed it.
   if fastest >= 0 then calm_after = max(calm_after, answered - fastest) end
   local changed = false
@@ -62,17 +58,17 @@ local function learn(fate, permit, cost, written, answered, counted_by)
       end
     end
     if remaining >= 0 then
-      local left = fate == THROTTLED and -1 or remaining
+      local left = throttled and -1 or remaining
       read_remaining(permit + cost, written, answered, counted_by, fastest < 0, limit, left, length, reset)
     end
   end
 
   local resume = wait >= 0 and answered + wait or 0
-  if fate == THROTTLED then
+  if throttled then
     resume = answered + throttle(permit, wait, jitter, changed or shared_until > now, limit > 0)
   end
   if resume > max(now, throttled_until) then
-    throttled_until, durable = resume, true
+    throttled_until, due, durable = resume, max(due, resume), true
     keep(resume)
   end
 end
@@ -89,34 +85,13 @@ local function place_in_window(permit_end, written, answered, usual)
   if gap > guard * length and limit - remaining <= (permit_end - opener) % limit then return max(usual, latest) end
 end
 
-local function note_success(permit)
-  if streak_from == 0 and guard == LEAST_GUARD then return end
-  if permit >= streak_from then streak_from = 0 end
-  -- One growth is undone in 2,000 answers.
-  guard = max(LEAST_GUARD, guard * 1.5 ^ -0.0005)
-  set_spacing()
+-- Reads the ANSWER at `at`. Returns where it ends, and what `place_in_window` says.
+local function read_answer(step, at, permit_end, written, answered, usual)
+  fastest, wait, jitter, limit, remaining, length, reset, teaches, taught, at = unpack(ANSWER, step, at)
+  open()
+  return at, place_in_window(permit_end, written, answered, usual)
 end
 
--- Returns where the next report starts.
-local function take_report(step, at)
-  local fate, permit, written, answered, earliest, has_lesson
-  fate, permit, written, answered, earliest, has_lesson, at = unpack(REPORT, step, at)
-  written, answered, earliest = now - written, now - answered, now - earliest
-  local granted, cost = take_pending(permit)
-  local usual = min(answered, written + guard * window[1])
-  local counted_by = max(usual, earliest)
-  if has_lesson == 1 then
-    fastest, wait, jitter, limit, remaining, length, reset, teaches, taught, at = unpack(ANSWER, step, at)
-    open_lessons()
-    counted_by = place_in_window(permit + (cost or 1), written, answered, usual) or counted_by
-  end
-
-  if granted and fate ~= UNUSED then
-    hold(max(counted_by, granted), cost)
-  elseif granted and permit + cost == number then
-    due = min(due, max(granted, due - cost * gap)) -- nothing came after it, so its turn is free too
-  end
-  if fate == ANSWERED then note_success(permit) end
-  if has_lesson == 1 then learn(fate, permit, cost or 1, written, answered, counted_by) end
-  return at
-end
+return {
+  review = review, obey = obey, set_spacing = set_spacing, read_answer = read_answer, learn = learn, close = close,
+}

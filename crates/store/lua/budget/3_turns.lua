@@ -79,7 +79,7 @@ local function share_out(most, spacing)
   if paused == 1 or now < throttled_until then return 0 end
   local slots, smallest = now < told_reset and told_end - number or NEVER, NEVER
   for i = 1, limits do slots, smallest = min(slots, own[i] - used[i] - out), min(smallest, own[i]) end
-  local start = max(due, throttled_until, now - CATCH_UP - (burst - 1) * gap)
+  local start = max(due, now - CATCH_UP - (burst - 1) * gap)
   local turns = start <= now and floor((now - start) / spacing + 0.001) + 1 or 0
   if spacing > gap then turns = min(turns, 1 + floor(CATCH_UP / spacing)) end
   local reserved = 0
@@ -114,7 +114,7 @@ local function grant(i, slow)
   else
     -- The slot is kept until the report, so a late write does no harm.
     add_pending(number, got[i], price[i], strict and STRICT_PATIENCE or PATIENCE)
-    fresh = min(2000, 2 * fresh)
+    fresh = min(2000, 5 * fresh)
   end
   number = number + got[i] * price[i]
   return fresh
@@ -123,9 +123,8 @@ end
 -- When the next permit can be granted, and why not before.
 local function next_turn(cost)
   if paused == 1 then return now + 250, OPERATOR_PAUSE end
-  local turn = max(due, slots_free_at(cost), number + cost > told_end and told_reset or 0)
-  if throttled_until > now then return max(turn, throttled_until), THROTTLE end
-  return turn, BUDGET
+  local turn = max(due, throttled_until, slots_free_at(cost), number + cost > told_end and told_reset or 0)
+  return turn, throttled_until > now and THROTTLE or BUDGET
 end
 
 -- Shows this coordinator's remaining waiters to the others.

@@ -25,30 +25,28 @@ for k, state in ipairs(redis.call('MGET', _G.unpack(KEYS))) do
   local step = ARGV[k]
   local its_plan, slow, seen, order, pairs, report_count, ask_count, at
   its_plan, plan, capped, burst, strict, slow, seen, order, pairs, report_count, ask_count, at = unpack(STEP, step)
-  capped, strict, durable, lessons_open = capped == 1, strict == 1, false, false
-  if state then load(state) else create() end
+  capped, strict, durable = capped == 1, strict == 1, false
+  load(state)
   if its_plan ~= plan_id or review_at <= now then
     plan_id = its_plan
-    review()
+    taught().review()
   end
   -- A wipe, or a failover to a replica that was behind, has undone grants that the caller saw.
   if seen > 0 and (seen < born or seen > number) then
     number = max(number, floor(clock * 1000), seen)
-    assume_spent(burst)
+    assume_spent()
   end
   free_slots()
   for _ = 1, report_count do at = take_report(step, at) end
-  if review_at <= now then review() end
+  if review_at <= now then taught().review() end
 
   if order == 0 then
     replies[k] = take_turns(step, at, ask_count, caller, slow == 1)
   else
-    if order ~= LOOK then obey(order, pairs) end
+    if order ~= LOOK then taught().obey(order, pairs) end
     replies[k] = describe()
   end
-  if order ~= LOOK then
-    close_lessons()
-    save(KEYS[k])
-  end
+  if loaded then loaded.close() end
+  if order ~= LOOK then save(KEYS[k]) end
 end
 return replies

@@ -3,40 +3,6 @@
 local BUILT_IN, CONFIG, PROVIDER, OPERATOR = 1, 2, 3, 4
 local PAIR, PAIR_SIZE = '<I4I4', 8 -- requests, window
 
-local plan, capped, burst, strict -- this step's plan; `plan` is a list of pairs
-
-local cap -- the operator's pairs
-local learned, learned_until -- the provider's pairs
-local ceiling, raise_at, quiet -- a cut of the shortest limit after 429s that nothing else explains
-local streak, episode, strikes, struck_at -- 429s in a row, and the first permit number after the last one
-local newest -- the newest permit whose answer was read
-local prior_end, prior_remaining, prior_at, calm_after -- the last answer that the next is compared with
-local sliding -- 1 once the headers have shown that the provider's window is not a fixed one
-local opener, opener_written -- our last request that surely opened a fixed window: its number, and its write
-local opened_by -- the provider's present window opened no later than this
-local excess, watched -- requests counted by the provider that were not ours, and the time watched for them
-local shared_until, shared_window, shared_own
-
-local LESSONS = '<ddddddddddddddddddddddBc0Bc0'
-local lessons_open
-
-local function open_lessons()
-  if lessons_open then return end
-  lessons_open = true
-  learned_until, ceiling, raise_at, quiet, streak, episode, strikes, struck_at, newest, prior_end, prior_remaining,
-    prior_at, calm_after, sliding, opener, opener_written, opened_by, excess, watched, shared_until, shared_window,
-    shared_own, cap, learned =
-    unpack(LESSONS, lessons ~= '' and lessons or string.rep('\0', 22 * 8 + 2))
-end
-
-local function close_lessons()
-  if not lessons_open then return end
-  lessons_open = false
-  lessons = pack(LESSONS, learned_until, ceiling, raise_at, quiet, streak, episode, strikes, struck_at, newest,
-    prior_end, prior_remaining, prior_at, calm_after, sliding, opener, opener_written, opened_by, excess, watched,
-    shared_until, shared_window, shared_own, #cap, cap, #learned, learned)
-end
-
 local function each_pair(pairs, visit)
   for at = 1, #pairs, PAIR_SIZE do visit(unpack(PAIR, pairs, at)) end
 end
@@ -80,7 +46,7 @@ local function set_limits(list)
 end
 
 local function set_spacing()
-  open_lessons()
+  open()
   local _, usual_window = unpack(PAIR, plan)
   -- Spacing widens with the guard, which is what a leaky bucket needs after a 429.
   local share, new_gap = 0.95 + 2.7 * (guard - LEAST_GUARD), 0
@@ -92,12 +58,12 @@ local function set_spacing()
       new_gap = max(new_gap, share * window[i] / count)
     end
   end
-  if due > now and new_gap < gap then due = now + (due - now) * new_gap / gap end
+  if due > now and new_gap < gap then due = max(throttled_until, now + (due - now) * new_gap / gap) end
   gap = new_gap
 end
 
 local function review()
-  open_lessons()
+  open()
   if learned_until <= now then learned = '' end
   set_limits(wanted_limits())
   if ceiling > 0 and raise_at <= now then
@@ -116,7 +82,7 @@ end
 local PAUSE, RESUME, SET_CAP = 1, 2, 3
 
 local function obey(order, pairs)
-  open_lessons()
+  open()
   if order == PAUSE then
     paused = 1
   elseif order == RESUME and paused == 1 then
