@@ -124,6 +124,15 @@ impl Directory {
         Some(Account { budget: registry.resolve(account.budget.clone()), ..*account })
     }
 
+    /// Whether registering these would change no account's budget.
+    pub fn knows(&self, accounts: &[Registration]) -> bool {
+        accounts.iter().all(|it| {
+            let budget = self.resolve(it.token.clone());
+            it.named.as_ref().is_none_or(|named| *named == budget)
+                && self.registered(&it.account).is_some_and(|account| account.budget == budget)
+        })
+    }
+
     /// An account that no worker has served yet has a stand-in budget, which its first token inherits.
     pub async fn account(&self, name: &str) -> Result<Account, Fault> {
         bounds::name("account", name)?;
@@ -146,7 +155,8 @@ impl Directory {
 
     /// The budget of an account, recorded so that an order given to it outlasts its first token.
     pub async fn settled_budget(&self, name: &str) -> Result<BudgetId, Fault> {
-        self.refresh().await?;
+        // The last copy will do while only the registry's shard is away.
+        let _ = self.refresh().await;
         let Account { budget, mean_bulk_gap } = self.account(name).await?;
         if self.registered(name).is_none() {
             self.register(&[Registration {

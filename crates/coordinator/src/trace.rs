@@ -7,6 +7,7 @@ use opentelemetry::{
     trace::{Link, Span as _, SpanKind, TraceContextExt, Tracer},
 };
 use ritmo_client::trace;
+use ritmo_proto::Cause;
 use tokio::time::Instant;
 use tonic::metadata::MetadataMap;
 use tracing::Span;
@@ -82,7 +83,10 @@ fn redis(parent: &Context, script: &'static str, start: SystemTime, end: SystemT
 fn permit(parent: &Context, granted: &Granted, start: SystemTime, end: SystemTime) {
     let attributes = vec![
         KeyValue::new("ritmo.provider", granted.budget.provider().to_owned()),
-        KeyValue::new("ritmo.cause", granted.cause.word()),
+        KeyValue::new(
+            "ritmo.cause",
+            if granted.cause == Cause::Unspecified { "none".into() } else { granted.cause.word() },
+        ),
     ];
     let wait = past(
         parent,

@@ -56,13 +56,13 @@ impl Lesson {
 
         let room = hints.remaining.map(|remaining| {
             let most = limit.map_or(u32::MAX, Limit::requests);
-            let share = reset.map_or(1.0, |reset| longest.div_duration_f64(reset).min(1.0));
+            // With no window to check it against, a far reset is believed only a piece at a time.
+            let piece = reset.map(|reset| if limit.is_some() { reset } else { reset.min(longest) });
+            let share = piece
+                .zip(reset)
+                .map_or(1.0, |(piece, reset)| piece.div_duration_f64(reset).min(1.0));
             let remaining = (remaining.min(most.into()) as f64 * share).ceil() as u32;
-            Room {
-                limit: limit.filter(|_| share == 1.0),
-                remaining,
-                reset: reset.map(|it| it.min(longest)),
-            }
+            Room { limit, remaining, reset: piece }
         });
         let limits = if !policies.is_empty() {
             Some(policies)

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Jobs in one claim, which keeps its script to a few milliseconds.
-const MOST_CLAIMED: u64 = 64;
+const MOST_CLAIMED: u64 = 100;
 const RETRY: Duration = Duration::from_millis(200);
 /// Hints can get lost, so even an idle account is looked at this often, or up to twice as seldom.
 const LOOK_AT_LEAST: Duration = Duration::from_secs(120);
@@ -66,6 +66,8 @@ pub async fn run(coordinator: Coordinator, account: Arc<Account>) {
 impl Dispatcher {
     async fn turn(&mut self) -> Result<(), Fault> {
         self.catch_up().await?;
+        // Before the need, so that no moment can pass unseen between the two.
+        let wake_at = self.wake_at();
         let need = self.need(None);
         self.asking.take_if(|(budget, rank, _)| {
             need.as_ref().is_none_or(|need| (&need.budget, need.rank) != (budget, *rank))
@@ -82,7 +84,6 @@ impl Dispatcher {
             })?;
             self.asking = Some((need.budget, need.rank, wait));
         }
-        let wake_at = self.wake_at();
         tokio::select! {
             biased;
             Some(verdict) = OptionFuture::from(self.asking.as_mut().map(|(_, _, wait)| wait)) => {

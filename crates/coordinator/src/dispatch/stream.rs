@@ -45,8 +45,11 @@ pub async fn serve(
     let registrations: Vec<_> = terms.iter().map(|terms| terms.registration.clone()).collect();
     let worker = Arc::new(Worker::new(hello));
     hear(&coordinator, &worker, first)?;
-    coordinator.directory.register(&registrations).await?;
-    coordinator.store.note_presence(&worker.hello, PRESENCE_LASTS, true).await?;
+    // On a Cluster the registry's shard may be away alone, and known accounts can go on without it.
+    let registered = coordinator.directory.register(&registrations).await;
+    registered
+        .or_else(|fault| coordinator.directory.knows(&registrations).then_some(()).ok_or(fault))?;
+    let _ = coordinator.store.note_presence(&worker.hello, PRESENCE_LASTS, true).await;
     let _seated = Seated::new(&coordinator, &worker, terms);
     tracing::debug!(worker = worker.hello.worker, accounts = registrations.len(), "worker joined");
 
@@ -63,11 +66,12 @@ pub async fn serve(
         }
     };
     tokio::select! {
+        biased;
+        // So that the worker shows as unready, and tries a coordinator that can reach Redis.
+        () = coordinator.store.until_ready_is(false) => Err(StoreError::Unavailable("no primary answers".into()).into()),
         result = listen => result,
         result = speak => result,
         () = stay_present(&coordinator, &worker, &registrations) => Ok(()),
-        // So that the worker shows as unready, and tries a coordinator that can reach Redis.
-        () = coordinator.store.until_ready_is(false) => Err(StoreError::Unavailable("no primary answers".into()).into()),
     }
 }
 
@@ -114,7 +118,7 @@ impl Seated {
                 worker: worker.clone(),
                 account: account.clone(),
                 token_fingerprint,
-                budget: registration.named.unwrap_or(registration.token),
+                budget: registration.token,
                 lease,
                 bulk_gap,
                 disowned: AtomicBool::new(false),

@@ -1,6 +1,9 @@
 //! Reads, follows, retries and cancels jobs.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use prost::Message as _;
 use ritmo_core::{Invalid, bounds, message};
@@ -149,7 +152,7 @@ pub async fn retry(
     let by = if request.by.is_empty() { "unnamed" } else { &request.by };
     let retry = Change::Retry { by, request_id: &request_id };
     let changed =
-        change(coordinator, retry, request.jobs, &[Failed, Unknown], &[Cancelled]).await?;
+        change(coordinator, retry, request.jobs, &[Failed], &[Unknown, Cancelled]).await?;
     Ok(RetryResponse { changed })
 }
 
@@ -209,8 +212,7 @@ async fn by_account(
         return Err(Invalid::new("job_ids", format!("takes at most {}", bounds::PAGE)).into());
     }
     let mut numbers = BTreeMap::<_, Vec<_>>::new();
-    for id in ids.iter().collect::<std::collections::BTreeSet<_>>() {
-        let id: JobId = id.parse()?;
+    for id in ids.iter().map(|id| id.parse()).collect::<Result<BTreeSet<JobId>, _>>()? {
         get(coordinator, &id).await?;
         numbers.entry(id.account).or_default().push(id.number);
     }

@@ -31,7 +31,7 @@ local skipped = { 0, 0, 0 } -- by priority: permits that went to others while it
 -- append-only file.
 local plan, capped, burst, strict, durable
 
-local LIMIT = 'I4I4BI4dHc0'
+local LIMIT = 'I4I4BI4dI4c0'
 local STATE, FURTHER_LIMIT = '<ddddddddi4Hc0Hc0Hc0Bc0B' .. LIMIT, '<' .. LIMIT
 local TROUBLES = '<ddddddffBB'
 

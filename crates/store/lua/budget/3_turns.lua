@@ -77,17 +77,22 @@ end
 -- Shares out what is free now. Returns the cost set aside for rivals.
 local function share_out(most, spacing)
   if paused == 1 or now < throttled_until then return 0 end
-  local slots, smallest = now < told_reset and told_end - number or NEVER, NEVER
-  for i = 1, limits do slots, smallest = min(slots, own[i] - used[i] - out), min(smallest, own[i]) end
+  local slots = now < told_reset and told_end - number or NEVER
+  for i = 1, limits do slots = min(slots, own[i] - used[i] - out) end
   local start = max(due, now - CATCH_UP - (burst - 1) * gap)
   local turns = start <= now and floor((now - start) / spacing + 0.001) + 1 or 0
   if spacing > gap then turns = min(turns, 1 + floor(CATCH_UP / spacing)) end
-  local reserved = 0
+  local reserved, first = 0, true
   while turns > 0 do
     local i, its_standing = best_contender(most)
     if not i then break end
-    -- A request that is dearer than a cut limit still goes, once the budget is empty.
-    local count = min(wanted[i] - got[i], floor(slots / min(price[i], smallest)), ceil(turns / price[i]))
+    local count = min(wanted[i] - got[i], floor(slots / price[i]), ceil(turns / price[i]))
+    -- A request that is dearer than a cut limit still goes, alone, once that limit is empty.
+    if count <= 0 and price[i] > 1 and first and slots_free_at(price[i]) <= now
+      and (now >= told_reset or number + price[i] <= told_end) then
+      count = 1
+    end
+    first = false
     if its_standing < rank[i] then count = min(count, floor(skipped[rank[i]] / SHARE)) end
     if count <= 0 then break end
     local cost = count * price[i]

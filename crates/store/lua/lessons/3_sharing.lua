@@ -54,11 +54,22 @@ local function leave_room(limit, length, unexplained)
   shared_own, shared_window = share, length
 end
 
+-- The provider has room for permits numbered below `last` until `reset`.
+local function tell(last, reset, is_spread)
+  -- A turn that was spread over less room comes sooner now.
+  if spread == 1 and told_reset > now then
+    local spacing = is_spread == 1 and max(gap, (reset - now) / max(1, last - number)) or gap
+    if last > told_end or is_spread == 0 then due = min(due, max(throttled_until, now + spacing)) end
+  end
+  told_end, told_reset, spread = last, reset, is_spread
+  keep(reset)
+end
+
 local function read_remaining(permit_end, written, answered, counted_by, usual, limit, remaining, length, reset)
   local ours, left = ours_in(length), max(0, remaining)
   if not ours then
     -- A quota that we know nothing else about: its word is all we have.
-    if reset > 1500 then told_end, told_reset, spread = permit_end + left, answered + reset, 1 end
+    if reset > 1500 then tell(permit_end + left, answered + reset, 1) end
     return
   end
 
@@ -84,25 +95,22 @@ local function read_remaining(permit_end, written, answered, counted_by, usual, 
     shared_until = max(shared_until, now + ((foreign or sliding == 1) and memory(length) or 2 * length))
   end
   local shared = shared_until > now
-  spread = shared and length >= LONG_WINDOW and sliding == 0 and 1 or 0
-  if spread == 1 then
+  local is_spread = shared and length >= LONG_WINDOW and sliding == 0
+  if is_spread then
     if shared_window ~= 0 then shared_window, review_at = 0, 0 end
   elseif shared then
     leave_room(limit, length, unexplained)
   end
+  -- Alone, our own slots are more exact than the headers. And a sliding window has no reset.
+  if not shared or sliding == 1 then return tell(0, 0, 0) end
 
-  -- Alone, our own slots are more exact than the headers.
-  if shared and sliding == 0 then
-    told_reset = min(opened_by + length, reset >= 0 and answered + reset or NEVER)
-    if spread == 1 then
-      local expected = foreign_rate() * max(0, told_reset - written)
-      left = max(left - floor(expected + (expected > 0 and 1.3 or 0)), floor(left / 4) - 1, 0)
-    else
-      local expected = foreign_rate() * left * gap
-      left = max(0, left - floor(expected + math.sqrt(expected)))
-    end
-    told_end = permit_end + left
+  local window_end = min(opened_by + length, reset >= 0 and answered + reset or NEVER)
+  if is_spread then
+    local expected = foreign_rate() * max(0, window_end - written)
+    left = max(left - floor(expected + (expected > 0 and 1.3 or 0)), floor(left / 4) - 1, 0)
   else
-    told_reset = 0
+    local expected = foreign_rate() * left * gap
+    left = max(0, left - floor(expected + math.sqrt(expected)))
   end
+  tell(permit_end + left, window_end, is_spread and 1 or 0)
 end

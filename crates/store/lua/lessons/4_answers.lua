@@ -9,6 +9,15 @@ local REMEMBER = 300000
 -- A limit from headers lapses when no answer repeats it, so a wrong one cannot stop a budget for long.
 local BELIEVE = 900000
 
+-- No answer comes while we wait out a spent quota, so a plausible one lasts for its whole window.
+local function believed_for(pairs)
+  local span = BELIEVE
+  each_pair(pairs, function(count, length)
+    if length / count <= BELIEVE then span = max(span, length) end
+  end)
+  return span
+end
+
 -- 429s that neither headers nor another program explain mean that the true limit is lower.
 local function strike(has_headers)
   strikes = strikes * math.exp((struck_at - now) / (10 * window[1])) + 1
@@ -50,11 +59,11 @@ local function learn(throttled, permit, cost, written, answered, counted_by)
     newest = permit
     if teaches == 1 then
       changed = taught ~= learned and learned ~= ''
-      learned_until = now + BELIEVE
+      learned_until = now + believed_for(taught)
+      if taught ~= plan then keep(now + REMEMBER) end
       if taught ~= learned then
         learned, prior_at, ceiling = taught, 0, changed and 0 or ceiling
         review()
-        if changed then keep(now + REMEMBER) end
       end
     end
     if remaining >= 0 then

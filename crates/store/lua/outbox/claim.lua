@@ -27,7 +27,7 @@ local function start_attempt(job, id, trial)
     { id = id, worker = worker, session = session, started = now, trial = trial, retried_by = job.retried_by })
   job.retried_by = nil
   if job.expires then gather('ZREM', prefix .. 'expiry', job.id) end
-  if job.rank == BULK then outbox.bulk_at = now + bulk_gap end
+  if job.rank == BULK then outbox.bulk_from, outbox.bulk_at = now, now + bulk_gap end
   schedule('leases', job, now + lease)
   gather('HSET', out_key(worker), id, job.id)
   set_state(job, SENDING)
@@ -48,7 +48,7 @@ end
 local function take_turn(rank)
   local batches = call('ZRANGE', turns_key(rank), '0', '1')
   local alone = #batches == 1 and (rank ~= NORMAL or outbox.ready[BULK] == 0) and (rank ~= BULK or bulk_gap == 0)
-  local ready = ready_key(rank, batches[1])
+  local ready = ready_key(rank, batches[1] ~= '' and batches[1] or nil)
   local ids = call('ZRANGE', ready, '0', text(alone and most - 1 or 0))
   fetch_jobs(ids)
   for _, id in ipairs(ids) do

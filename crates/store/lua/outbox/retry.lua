@@ -7,7 +7,7 @@ local jobs, after = select_jobs(8)
 local count = 0
 for _, job in ipairs(jobs) do
   if job.retry_id ~= ARGV[7] then
-    job.retried_by, job.retry_id, job.cancelled = ARGV[6], ARGV[7], nil
+    job.retried_by, job.retry_id, job.cancelled, job.refusals = ARGV[6], ARGV[7], nil, nil
     queue(job, job.not_before or now)
     save_job(job)
     count = count + 1

@@ -9,7 +9,7 @@ use super::{JobId, Outbox, millis};
 use crate::{StoreError, link::Patience, script};
 
 /// Results in one script call, which keeps it to a few milliseconds.
-const CHUNK: usize = 64;
+const CHUNK: usize = 100;
 
 /// Why an account, or one of its tokens, does not send.
 #[derive(Debug, Clone, PartialEq)]

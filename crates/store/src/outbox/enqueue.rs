@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Messages in one script call, which keeps it to a few milliseconds.
-const CHUNK: usize = 64;
+const CHUNK: usize = 100;
 const CHUNK_BYTES: usize = 512 * 1024;
 
 /// How to queue messages.

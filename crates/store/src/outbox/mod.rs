@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// An account's name and a job's number in it, as in `shop-1798876543210`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct JobId {
     pub account: String,
     pub number: u64,

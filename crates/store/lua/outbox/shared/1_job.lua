@@ -16,7 +16,8 @@ local outbox = stored and cmsgpack.unpack(stored) or {
   turn = 0, -- orders batches, and the jobs of one recipient
   ready = { 0, 0, 0 }, -- claimable jobs, by priority
   skipped = 0, -- normal jobs claimed while a bulk one waited
-  bulk_at = 0, -- the end of `bulk_gap`
+  bulk_from = 0, bulk_at = 0, -- the start and the end of `bulk_gap`
+  sent_at = 0, -- the last 2xx
   failures = 0, -- in a row
   halts = {}, -- by token fingerprint, or '*' for the whole account
   upkeep_at = NEVER,
@@ -59,13 +60,18 @@ end
 
 local DIGIT = { '1', '2', '3', '4', '5', '6', '7' }
 
-local function state_key(state, batch)
-  return prefix .. 'state:' .. DIGIT[state] .. (batch and ':' .. batch or '')
+-- Names a family of keys by a digit, and perhaps a batch. Each name is built once.
+local function family(word)
+  local names = {}
+  return function(digit, batch)
+    names[digit] = names[digit] or {}
+    local name = names[digit][batch or ''] or prefix .. word .. DIGIT[digit] .. (batch and ':' .. batch or '')
+    names[digit][batch or ''] = name
+    return name
+  end
 end
 
-local function ended_key(state)
-  return prefix .. 'ended:' .. DIGIT[state]
-end
+local state_key, ended_key = family('state:'), family('ended:')
 
 local function unindex(job)
   gather('ZREM', state_key(job.state), job.id)

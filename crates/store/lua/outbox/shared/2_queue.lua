@@ -5,18 +5,8 @@ local function line_key(job)
   return prefix .. 'line:' .. DIGIT[job.rank] .. ':' .. job.to
 end
 
-local function ready_key(rank, batch)
-  return prefix .. 'ready:' .. DIGIT[rank] .. ':' .. (batch or '')
-end
-
-local function turns_key(rank)
-  return prefix .. 'turns:' .. DIGIT[rank]
-end
-
--- All jobs that stand in a line, by when they joined it.
-local function due_key(rank)
-  return prefix .. 'due:' .. DIGIT[rank]
-end
+local ready_key, turns_key = family('ready:'), family('turns:')
+local due_key = family('due:') -- all jobs that stand in a line, by when they joined it
 
 local function offer(job)
   local ready = ready_key(job.rank, job.batch)

@@ -19,8 +19,14 @@ local function fence_key(worker)
   return prefix .. 'fence:' .. worker
 end
 
+-- No worker has probed with this token for an hour, so it was replaced.
+local function is_forgotten(scope, halt)
+  return scope ~= '*' and halt.at < now - 3600000
+end
+
 local function halt_for(token)
-  return outbox.halts[token] or outbox.halts['*']
+  local own = outbox.halts[token]
+  return own and not is_forgotten(token, own) and own or outbox.halts['*']
 end
 
 local function probe_later(halt, longest)
@@ -29,6 +35,9 @@ local function probe_later(halt, longest)
 end
 
 local function halt_account(scope, why)
+  for other, halt in pairs(outbox.halts) do
+    if is_forgotten(other, halt) then outbox.halts[other] = nil end
+  end
   local halt = outbox.halts[scope] or { since = now, wait = 1000, at = now + 1000, trial = false }
   halt.reason, outbox.halts[scope], news = why, halt, true
 end
@@ -41,7 +50,7 @@ end
 local function judge_account(attempt, result)
   local outcome, halt = result.outcome, halt_for(result.token)
   if outcome == ACCEPTED then
-    outbox.failures = 0
+    outbox.failures, outbox.sent_at = 0, now
     for _, scope in ipairs({ result.token, '*' }) do
       if outbox.halts[scope] and attempt.started >= outbox.halts[scope].since then
         outbox.halts[scope], news = nil, true
@@ -75,9 +84,28 @@ local function judge_probe(result)
   elseif outcome == ACCEPTED or ENDS_AS[outcome] == FAILED then
     -- A probe that is refused as a request says nothing against the account: a send must decide.
     halt.trial, halt.at, news = true, now, true
+  elseif outcome == BAD_TOKEN and not outbox.halts[result.token] then
+    -- Another worker's token may be good, and must get the next probe.
+    halt.at = now
+    halt_account(result.token, reason('the provider refused the token', result))
   else
     probe_later(halt, HARMLESS_WAIT)
   end
+end
+
+-- A 403 or a 404 can be about one message rather than the account. That shows when the job is refused
+-- again and again while others get through in between.
+local function is_own_fault(job)
+  if job.refused_at and outbox.sent_at > job.refused_at then job.refusals = (job.refusals or 0) + 1 end
+  job.refused_at = now
+  return (job.refusals or 0) >= 2
+end
+
+local function backoff(job, attempt, result)
+  if result.outcome == UNREACHABLE then return math.min(60000, 500 * 2 ^ job.spent) end
+  local halt, ready = result.outcome == BAD_ACCOUNT and attempt.trial and halt_for(result.token), outbox.ready
+  -- Let another job have the next trial.
+  return halt and ready[URGENT] + ready[NORMAL] + ready[BULK] > 0 and 2 * halt.wait + 3000 or 0
 end
 
 -- Stores a result. It changes only the attempt that it names, except that any 2xx settles the job.
@@ -91,6 +119,7 @@ local function end_attempt(job, result)
   local outcome, lapsed = result.outcome, attempt.lapsed
   if attempt.outcome and not lapsed and (outcome ~= ACCEPTED or attempt.outcome == ACCEPTED) then return end
 
+  if outcome == BAD_ACCOUNT and is_own_fault(job) then outcome, result.outcome = REJECTED, REJECTED end
   if result.lapsed then
     -- Its worker may yet come back and say that it never got the job.
     call('EXPIRE', out_key(attempt.worker), '86400')
@@ -107,8 +136,8 @@ local function end_attempt(job, result)
     finish(job, ENDS_AS[outcome])
   elseif current then
     -- Nothing reached the phone, so `bulk_gap` has not begun.
-    if job.rank == BULK then outbox.bulk_at = 0 end
-    queue(job, outcome == UNREACHABLE and now + math.min(60000, 500 * 2 ^ job.spent) or now)
+    if job.rank == BULK and attempt.started == outbox.bulk_from then outbox.bulk_at = 0 end
+    queue(job, now + backoff(job, attempt, result))
   end
   save_job(job)
   return attempt

@@ -1,6 +1,11 @@
 -- What time alone does to jobs, in batches small enough never to hold Redis up.
 
 local function forget(job)
+  -- While its batch is still going out, its key must go on stopping a rerun of the file.
+  if job.batch and job.state == SENT then
+    local oldest = call('ZRANGE', state_key(QUEUED, job.batch), '0', '0')[1]
+    if oldest and load_job(oldest).created <= job.updated then return gather('ZADD', ended_key(SENT), NOW, job.id) end
+  end
   unindex(job)
   call('ZREM', prefix .. 'to:' .. job.to, job.id)
   gather('HDEL', prefix .. 'keys', job.key)
@@ -53,9 +58,7 @@ end
 local function view()
   local halts = {}
   for scope, halt in pairs(outbox.halts) do
-    if scope ~= '*' and halt.at < now - 3600000 then
-      outbox.halts[scope] = nil -- no worker has probed with this token for an hour: it was replaced
-    else
+    if not is_forgotten(scope, halt) then
       halts[#halts + 1] = { scope, halt.reason, math.max(0, halt.at - now), halt.trial and 1 or 0 }
     end
   end

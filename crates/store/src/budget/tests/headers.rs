@@ -160,3 +160,45 @@ async fn a_limit_that_no_answer_repeats_lapses() {
     set(16.0 * 60_000.0);
     assert_eq!(most_within(&rig.send(6).await, 1000.0), 3);
 }
+
+#[tokio::test]
+async fn a_spent_quota_is_remembered_until_it_returns() {
+    let (redis, mut rig) = rig(plan("3/1s"));
+    let number = rig.wait(ONE).await;
+    rig.tell(number, 200, &[("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "600")]).await;
+    assert!(redis.query::<i64>(&["TTL", "ritmo:v1:budget:{test:n:budget}"]).unwrap() >= 600);
+
+    let mut times = Vec::new();
+    for _ in 0..21 {
+        let number = rig.wait(ONE).await;
+        times.push(now());
+        rig.tell(number, 200, &[("ratelimit-policy", "3;w=1, 20;w=3600")]).await;
+    }
+    assert_eq!(most_within(&times, 3_600_000.0), 20);
+}
+
+#[tokio::test]
+async fn a_known_daily_quota_with_room_does_not_slow_sending() {
+    let (_redis, mut rig) = rig(plan("3/1s"));
+    let number = rig.wait(ONE).await;
+    let room =
+        [("ratelimit-limit", "1000"), ("ratelimit-remaining", "999"), ("ratelimit-reset", "80000")];
+    rig.tell(number, 200, &[&room[..], &[("ratelimit-policy", "3;w=1, 1000;w=86400")]].concat())
+        .await;
+    assert!(rig.send(6).await[5] < 3000.0);
+}
+
+#[tokio::test]
+async fn more_room_ends_a_long_spread_turn() {
+    let (_redis, mut rig) = rig(plan("3/1s"));
+    for remaining in ["1", "5000"] {
+        let number = rig.wait(ONE).await;
+        rig.tell(
+            number,
+            200,
+            &[("x-ratelimit-remaining", remaining), ("x-ratelimit-reset", "900")],
+        )
+        .await;
+    }
+    assert!(rig.send(1).await[0] < 2000.0);
+}

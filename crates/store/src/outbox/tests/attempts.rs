@@ -117,3 +117,40 @@ async fn a_401_halts_only_its_token() {
     assert_eq!(shop.claim().await, None);
     assert_eq!(shop.claim_as(Claim { token_fingerprint: "new", ..CLAIM }).await.jobs.len(), 1);
 }
+
+#[tokio::test]
+async fn a_message_that_alone_draws_403s_fails_and_the_rest_go_out() {
+    let mut shop = Shop::new();
+    let ids = shop
+        .enqueue("", &Vec::from_iter((0..30).map(|n| message(&n.to_string(), &n.to_string()))))
+        .await;
+    for _ in 0..120 {
+        wait(1.0);
+        let claimed = shop.claim_as(CLAIM).await;
+        let job = claimed.jobs.first();
+        if claimed.probe || job.is_some() {
+            shop.settle(
+                job,
+                if job.is_some_and(|job| job.job_id == ids[0]) { BadAccount } else { Sent },
+            )
+            .await;
+        }
+    }
+    let tally = shop.outbox.tally("", SECOND).await.unwrap();
+    assert_eq!(
+        (tally.counts.sent, shop.state(&ids[0]).await, tally.view.halts),
+        (29, JobState::Failed, vec![])
+    );
+}
+
+#[tokio::test]
+async fn an_account_that_refuses_everything_costs_no_job() {
+    let mut shop = Shop::new();
+    shop.enqueue("", &[message("1", "a"), message("2", "b"), message("3", "c")]).await;
+    for _ in 0..100 {
+        wait(10.0);
+        let claimed = shop.claim_as(CLAIM).await;
+        shop.settle(claimed.jobs.first(), if claimed.probe { Sent } else { BadAccount }).await;
+    }
+    assert_eq!(shop.outbox.tally("", SECOND).await.unwrap().counts.queued, 3);
+}

@@ -135,3 +135,14 @@ async fn twenty_thousand_dead_leases_are_cleared_in_bounded_steps() {
         cleared = unknown;
     }
 }
+
+#[tokio::test]
+async fn a_batch_that_outlasts_the_retention_keeps_its_keys() {
+    let mut shop = Shop::new();
+    let rows = [bulk("1", "first"), bulk("2", "last")];
+    let ids = shop.enqueue("campaign", &rows).await;
+    shop.send(Outcome::Sent).await;
+    wait(9.0 * 86_400.0);
+    assert_eq!(shop.state(&ids[0]).await, JobState::Sent);
+    assert_eq!(shop.enqueue("campaign", &rows).await, ids);
+}
