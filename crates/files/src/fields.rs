@@ -113,9 +113,33 @@ impl Fields {
     }
 }
 
-/// Whether it holds `á`, `ã`, `ç`, `é` or their like as Excel shows UTF-8 that has no mark.
+/// Whether it holds UTF-8 that was read as Windows-1252, as Excel does when there is no mark.
+///
+/// Sound text can be valid UTF-8 by chance: `É…` has the bytes of `Ʌ`, and `Ã”` those of `Ô`. So
+/// what counts is the character that the bytes would have meant.
 fn is_garbled(text: &str) -> bool {
-    text.split('Ã').skip(1).any(|rest| rest.starts_with(|c| "¡¢£§©ª\u{ad}±³´µº".contains(c)))
+    if text.is_ascii() {
+        return false;
+    }
+    let bytes = encoding_rs::WINDOWS_1252.encode(text).0;
+    let (mut before, mut run) = (' ', 0);
+    String::from_utf8_lossy(&bytes).chars().any(|meant| {
+        let sound = meant.is_ascii() || meant == char::REPLACEMENT_CHARACTER;
+        run = if sound { 0 } else { run + 1 };
+        // A sound accented letter, such as the Ç of MAÇÃ, is no UTF-8 and has been replaced.
+        let after_capital = before.is_ascii_uppercase() || before == char::REPLACEMENT_CHARACTER;
+        before = meant;
+        match meant {
+            _ if sound => false,
+            // Ã ends a word, before one of … ” ’ » – — ™ ® or a no-break space.
+            'Å' => false,
+            'Ô' | 'Ò' | 'û' | 'Ö' | '×' | 'Ù' | 'î' | 'à' => !after_capital,
+            // Latin-1, punctuation, symbols and emoji, which show as Â, Ã, â or ð and then signs.
+            '\u{80}'..='\u{ff}' | '\u{2000}'..='\u{2fff}' | '\u{1f000}'..='\u{1ffff}' => true,
+            // A word of another script.
+            _ => run >= 3,
+        }
+    })
 }
 
 /// Line ends and accents depend on the system that saved the file, and must not change a row's key.

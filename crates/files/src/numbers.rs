@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use phonenumber::metadata::{DATABASE, Descriptor};
+use regex::RegexSet;
 use ritmo_core::{
     Invalid,
     message::{self, LONGEST_NATIONAL, Written},
@@ -15,6 +16,8 @@ pub struct Country {
     /// What is dialled before a national number, such as 0.
     trunk: &'static str,
     kinds: Vec<&'static Descriptor>,
+    /// The kinds' patterns, anchored at both ends: a descriptor's own test takes any ending.
+    plan: RegexSet,
 }
 
 impl FromStr for Country {
@@ -28,8 +31,11 @@ impl FromStr for Country {
             .ok_or("not a country such as BR, nor a calling code such as 55")?;
         let trunk = regions.iter().find_map(|region| region.national_prefix()).unwrap_or("");
         let kinds = regions.iter().map(|region| region.descriptors());
-        let kinds = kinds.flat_map(|all| [all.mobile(), all.fixed_line()]).flatten().collect();
-        Ok(Self { code: code.to_string(), trunk, kinds })
+        let kinds: Vec<_> =
+            kinds.flat_map(|all| [all.mobile(), all.fixed_line()]).flatten().collect();
+        let whole = |kind: &&Descriptor| format!("(?x)^(?:{})$", kind.national_number().as_str());
+        let plan = RegexSet::new(kinds.iter().map(whole)).map_err(|_| "has no numbering plan")?;
+        Ok(Self { code: code.to_string(), trunk, kinds, plan })
     }
 }
 
@@ -48,7 +54,7 @@ impl Country {
             .into_iter()
             .flat_map(|rest| [rest, rest.and_then(|rest| rest.strip_prefix(self.trunk))])
             .flatten()
-            .filter(|national| self.kinds.iter().any(|kind| kind.is_match(national)))
+            .filter(|national| self.plan.is_match(national))
             .collect();
         readings.dedup();
         // WhatsApp knows numbers that the numbering plan does not, such as Brazil's mobiles from
@@ -99,13 +105,24 @@ fn without_cell_format(cell: &str) -> Cow<'_, str> {
     if let Some(digits) = exact_exponent(cell) {
         return digits.into();
     }
-    let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| cell.strip_suffix(zeros));
-    let groups = || whole.unwrap_or(cell).split([',', '.']);
-    let numeric = groups().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
-    if numeric && groups().skip(1).all(|group| group.len() == 3) {
-        return groups().collect::<String>().into();
-    }
-    cell.into()
+    let groups: Vec<_> = without_zero_decimals(cell).split([',', '.']).collect();
+    let numeric = groups.iter().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
+    let thousands = match &groups[..] {
+        [first, rest @ ..] if first.len() <= 3 => rest.iter().all(|group| group.len() == 3),
+        all => all.len() == 1,
+    };
+    if numeric && thousands { groups.concat().into() } else { cell.into() }
+}
+
+/// Three zeros or more may be the number's own, as in `5.511.999.999.000` and `1199999.0000`.
+fn without_zero_decimals(cell: &str) -> &str {
+    let before_zeros = cell.trim_end_matches('0');
+    let zeros = cell.len() - before_zeros.len();
+    let decimals = |mark| {
+        let whole = before_zeros.strip_suffix(mark)?;
+        (zeros <= 2 || (whole.len() >= 8 && !whole.contains(mark))).then_some(whole)
+    };
+    decimals('.').or_else(|| decimals(',')).unwrap_or(cell)
 }
 
 /// The digits of `5.511999990001E+12`, which spells out every one. `5.51199E+12` does not.

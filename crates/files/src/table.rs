@@ -76,7 +76,7 @@ fn find_header(text: &mut Text<impl Read + Seek>, options: &Options) -> Result<H
             }
             let named: Vec<_> = row.values.into_iter().filter(|cell| !is_blank(cell)).collect();
             // The error shows the likeliest header, and nothing from the first phone number on.
-            above_data &= named.iter().all(|cell| cell.matches(char::is_numeric).count() < 9);
+            above_data &= !named.iter().any(|cell| may_hold_number(cell));
             if above_data && named.len() > widest.len() && could_be_headings(&named) {
                 widest = named;
             }
@@ -87,6 +87,20 @@ fn find_header(text: &mut Text<impl Read + Seek>, options: &Options) -> Result<H
         return Err(Error::File(problem.into()));
     }
     Err(Error::File(no_header(&widest, options)))
+}
+
+/// Under the wrong separator a cell holds several, so each part of it is looked at.
+fn may_hold_number(cell: &str) -> bool {
+    let mut parts = cell.split(SEPARATORS.map(char::from));
+    let begins = |part: &str| {
+        let part = part.trim_start_matches([' ', '(', '=', '"', '\'']);
+        part.starts_with(|c: char| c.is_numeric() || c == '+')
+    };
+    digits(cell) >= 9 || parts.any(begins)
+}
+
+fn digits(cell: &str) -> usize {
+    cell.matches(char::is_numeric).count()
 }
 
 fn could_be_headings(cells: &[String]) -> bool {
@@ -110,7 +124,13 @@ fn no_header(found: &[String], options: &Options) -> String {
 impl Header {
     fn has_recipient(&self, row: &Cells, options: &Options) -> bool {
         let to = self.columns.of(Field::To).and_then(|column| row.values.get(column));
-        to.is_some_and(|to| numbers::recipient(to, options.country.as_ref()).is_ok())
+        // A title may hold a date, but among words and with no message beside it.
+        let alone = row.values.iter().filter(|cell| !is_blank(cell)).count() == 1;
+        let title = |to: &str| alone && to.matches(char::is_alphabetic).count() > 1;
+        to.is_some_and(|to| {
+            (digits(to) >= 7 && !title(to))
+                || numbers::recipient(to, options.country.as_ref()).is_ok()
+        })
     }
 
     fn fields(&self, row: Cells) -> Result<Fields, Invalid> {

@@ -47,11 +47,13 @@ impl Written {
         }
         let number = to.strip_suffix("@s.whatsapp.net").or(to.strip_suffix("@c.us"));
         let number = number.unwrap_or(&to);
+        if has_decimals(number) {
+            return Err(fault("is written with decimals"));
+        }
         match number.trim_start_matches('(').strip_prefix('+') {
             // In `+44 (0)20 …` the zero is for callers at home.
             Some(rest) => international(digits(&rest.replacen("(0)", "", 1))?).map(Self::Complete),
             None if number.len() < to.len() => international(digits(number)?).map(Self::Complete),
-            None if has_decimals(number) => Err(fault("is written with decimals")),
             None => digits(number).map(Self::Unmarked),
         }
     }
@@ -63,8 +65,13 @@ fn is_blank(c: char) -> bool {
         || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
 }
 
+/// A dot is also punctuation, as in `+55 11 99999.0000`, but not after a whole number.
 fn has_decimals(number: &str) -> bool {
-    number.split_once('.').is_some_and(|(_, rest)| matches!(rest, "0" | "00"))
+    let Some((whole, fraction)) = number.split_once('.') else { return false };
+    let after_whole = whole.matches(|c: char| c.is_ascii_digit()).count() >= 10;
+    let zeros = fraction.bytes().all(|byte| byte == b'0');
+    let short = fraction.len() <= 3 && fraction.bytes().all(|byte| byte.is_ascii_digit());
+    matches!(fraction, "0" | "00") || (after_whole && (zeros || short))
 }
 
 fn digits(number: &str) -> Result<String, Invalid> {
@@ -114,6 +121,7 @@ mod tests {
         for (written, plain) in [
             ("+55 (11) 99999-9999", "5511999999999"),
             ("(+55) 11 99999.9999", "5511999999999"),
+            ("+55 11 99999.0000", "5511999990000"),
             ("55 11 99999-9999", "5511999999999"),
             ("\u{202a}+55\u{a0}11 99999\u{2011}9999\u{202c}", "5511999999999"),
             ("5511999999999@s.whatsapp.net", "5511999999999"),
@@ -134,6 +142,10 @@ mod tests {
             ("5,51199E+12", "scientific"),
             ("5.51199e12", "scientific"),
             ("5511999999999.0", "decimals"),
+            ("+5511999999999.0", "decimals"),
+            ("5511999999999.0@c.us", "decimals"),
+            ("+551133334444.000", "decimals"),
+            ("5511999999999.5", "decimals"),
             ("(79) 99999-9999", "national"),
             ("011999999999", "begins with 0"),
             ("+55 11", "7 to 15"),

@@ -143,3 +143,49 @@ fn faults_past_the_listed_ones_are_counted() {
     let Err(Error::Rows(faults)) = check(file, &Options::default()) else { panic!("no faults") };
     assert_eq!((faults.listed.len(), faults.count as usize), (LISTED_FAULTS, LISTED_FAULTS + 5));
 }
+
+#[test]
+fn garbled_capitals_signs_and_emoji_are_refused() {
+    for text in [
+        "PROMOÃ‡ÃƒO",
+        "JOSÃ‰",
+        "SÃ“",
+        "ðŸ˜€",
+        "itâ€™s",
+        "nÂº",
+        "Ã\u{a0}s 10h",
+        "Ã”nibus",
+        "Olá, JoÃ£o 😀",
+        "ÐŸÑ€Ð¸Ð²ÐµÑ‚",
+    ] {
+        assert_faults(format!("to;text\n5511999999999;{text}\n"), &["row 2: text: has garbled"]);
+    }
+}
+
+#[test]
+fn sound_accents_before_punctuation_are_not_taken_for_garbled() {
+    let words = ["SÃO", "AMANHÃ", "IRMÃ", "MAÇÃ", "É", "VOCÊ", "SÓ", "AÍ", "até", "amanhã", "Spaß"];
+    for word in words {
+        for after in ["", "!", "…", "”", "’", "»", "—", "™", "®", "\u{a0}hoje", "…”", "\u{a0}–"]
+        {
+            for text in [format!("{word}{after}"), format!("“{word}{after}")] {
+                assert_eq!(
+                    crate::messages(format!("to;text\n5511999999999;{text}\n"))[0].text,
+                    text
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_row_with_a_damaged_number_is_neither_a_title_nor_a_header() {
+    for to in ["11 99999-9999", "5,51199E+12"] {
+        assert_faults(format!("{to};canary\nto;text\n"), &["row 1: to: is above the header"]);
+    }
+    for row in ["5,51199E+12;canary", "canary;5,51199E+12", "canary,+55 11", "canary\t(11) 9999"] {
+        assert_faults(format!("{row}\n"), &["has no header"]);
+    }
+    let titled = "Lista de 03/04/2027\nto;text\n5511999999999;a\n";
+    assert_eq!(crate::messages(titled).len(), 1);
+}
