@@ -75,7 +75,7 @@ pub use client::{AdminClient, Builder, Client, OutboxClient};
 pub use coordinators::Transport;
 pub use error::Error;
 pub use layer::{Pace, PaceLayer};
-pub use outbox::Watch;
+pub use outbox::{Watch, random_key};
 pub use permit::Permit;
 pub use ritmo_proto::{self as proto, Cause, Message, Priority};
 pub use tonic::transport::{Certificate, ClientTlsConfig, Identity};

@@ -59,11 +59,16 @@ impl Client {
 
 fn with_key(mut message: Message) -> Message {
     if message.key.is_empty() {
-        // The system seeds `RandomState`, so replicas that start in step still differ.
-        let random = RandomState::new();
-        message.key = format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1));
+        message.key = random_key();
     }
     message
+}
+
+/// A key that no other message has.
+pub fn random_key() -> String {
+    // The system seeds `RandomState`, so replicas that start in step still differ.
+    let random = RandomState::new();
+    format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1))
 }
 
 /// The changes of a job or a batch. It moves to another coordinator when its own goes away.

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod bounds;
 pub mod budget;
+pub mod drain;
 pub mod headers;
 pub mod latency;
 pub mod lesson;

@@ -1,10 +1,6 @@
 //! `ritmo jobs list`, `show`, `retry` and `cancel`.
 
-use std::{
-    env,
-    hash::{BuildHasher, RandomState},
-    process::ExitCode,
-};
+use std::{env, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
@@ -37,7 +33,8 @@ pub enum Jobs {
     },
     /// Show one job with its attempts
     Show { id: String },
-    /// Queue failed and unknown jobs again. An unknown job may have arrived already
+    /// Queue failed jobs again, or unknown and cancelled ones by id or --state. An unknown job may
+    /// have arrived already
     Retry {
         #[command(flatten)]
         which: Which,
@@ -95,12 +92,17 @@ impl Jobs {
             }
             Self::Retry { which, by } => {
                 let (asked, jobs) = which.build()?;
-                let request_id = format!("{:x}", RandomState::new().hash_one(0));
+                let filter = jobs.as_ref().and_then(|jobs| jobs.filter.clone());
+                let request_id = ritmo_client::random_key();
                 let request = &RetryRequest { jobs, by: by.unwrap_or_else(user), request_id };
                 let response =
                     client.outbox(|mut api| async move { api.retry(request.clone()).await });
                 let changed = response.await?.into_inner().changed;
-                return report(changed, asked, ["retried", "failed, unknown or cancelled"], out);
+                let code = report(changed, asked, ["retried", "failed, unknown or cancelled"], out);
+                if let Some(filter) = filter.filter(|all| all.state() == JobState::Unspecified) {
+                    warn_of_unknown(filter, client).await;
+                }
+                return code;
             }
             Self::Cancel(which) => {
                 let (asked, jobs) = which.build()?;
@@ -158,6 +160,22 @@ fn report(changed: u64, asked: u64, [done, states]: [&str; 2], out: &Output) -> 
         words::count(asked - changed, "job")
     );
     Ok(ExitCode::SUCCESS)
+}
+
+/// A filter with no state leaves unknown jobs alone. The retry is done, so a fault here is none.
+async fn warn_of_unknown(mut filter: ritmo_proto::Filter, client: &Client) {
+    filter.set_state(JobState::Unknown);
+    let page_size = bounds::PAGE as u32;
+    let request = &ListRequest { filter: Some(filter), page_size, ..ListRequest::default() };
+    let page = client.outbox(|mut api| async move { api.list(request.clone()).await }).await;
+    let page = page.map(tonic::Response::into_inner).unwrap_or_default();
+    if !page.jobs.is_empty() {
+        let jobs = words::count(page.jobs.len() as u64, "unknown job");
+        let more = if page.next_page_token.is_empty() { "" } else { " or more" };
+        warn(format!(
+            "Left {jobs}{more}, which may have arrived. To retry those too, add --state unknown."
+        ));
+    }
 }
 
 async fn list(filter: ritmo_proto::Filter, most: u64, client: &Client, out: &Output) -> Result<()> {

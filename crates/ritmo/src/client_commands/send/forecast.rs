@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ritmo_core::drain;
 use ritmo_files::Summary;
 use ritmo_proto::AccountStatus;
 
@@ -32,14 +33,12 @@ pub fn expected_seconds(summary: &Summary, new: u64, status: &AccountStatus) -> 
     let bulk = new as f64 * summary.bulk as f64 / summary.messages as f64;
     let own = (new as f64 * status.seconds_per_message).max(bulk * status.bulk_gap_seconds);
     let backlog = status.counts.unwrap_or_default().queued + new;
-    // A limit such as 1000/1d adds a whole window each time the backlog fills it.
-    let windows = status.budget.iter().flat_map(|budget| &budget.limits).map(|limit| {
-        (backlog.saturating_sub(1) / u64::from(limit.requests.max(1))) as f64 * limit.window_seconds
-    });
+    let budget = status.budget.iter();
+    let drained = budget.map(|budget| drain::seconds(budget, backlog, status.seconds_per_message));
     let now = jiff::Timestamp::now().as_second();
     let until = |start: i64| (start - now).max(0) as f64;
     let scheduled = (until(summary.first_start) + own).max(until(summary.last_start));
-    windows.fold(scheduled.max(status.drain_seconds + own), f64::max)
+    drained.fold(scheduled.max(status.drain_seconds + own), f64::max)
 }
 
 pub fn forecast(queue: &Queue, count: u64, new: u64, seconds: Option<f64>) -> String {

@@ -1,12 +1,13 @@
 //! One message, from the command line.
 
-use std::process::ExitCode;
+use std::{cell::Cell, error::Error as _, iter::successors, process::ExitCode};
 
 use anyhow::{Result, bail};
 use ritmo_client::{Client, Error};
 use ritmo_core::{bounds, message};
 use ritmo_proto::{EnqueueRequest, Enqueued, Job, JobState, Message, Outcome};
 use serde_json::json;
+use tonic::{ConnectError, Status};
 
 use super::{Send, interruptible, progress, queue, warn_of_expiry, warn_of_no_coordinator};
 use crate::client_commands::{jobs, json, output::Output, words};
@@ -27,13 +28,16 @@ pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode
     let (account, batch) = (args.account.clone(), given(&args.batch));
     bounds::label("batch", &batch)?;
     warn_of_expiry(message.expires_at.map(|at| at.seconds));
+    if message.key.is_empty() && !args.dry_run {
+        message.key = ritmo_client::random_key();
+    }
+    let key = words::option("key", &message.key);
+    let request = EnqueueRequest { account, batch, messages: vec![message], dry_run: args.dry_run };
     if args.dry_run {
-        let request = EnqueueRequest { account, batch, messages: vec![message], dry_run: true };
         return dry_run(&request, client, out).await;
     }
 
-    let Enqueued { job_id, already_there } =
-        client.enqueue(account, batch, [message]).await?.pop().unwrap_or_default();
+    let Enqueued { job_id, already_there } = enqueue(&request, &key, client).await?;
     let mut document = json!({ "job_id": job_id, "already_there": already_there });
     let id = words::argument(&job_id);
     let follow = async {
@@ -53,6 +57,28 @@ pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode
         conclude(&job, out)
     };
     interruptible(follow, || format!("Sending goes on. To cancel: ritmo jobs cancel {id}")).await
+}
+
+/// An answer can be lost after the write, and then only the same key keeps a repeat from doubling.
+async fn enqueue(request: &EnqueueRequest, key_option: &str, client: &Client) -> Result<Enqueued> {
+    let may_have_arrived = &Cell::new(false);
+    let response = client.outbox(|mut outbox| async move {
+        outbox.enqueue(request.clone()).await.inspect_err(|status| {
+            may_have_arrived.set(may_have_arrived.get() || !never_connected(status));
+        })
+    });
+    match response.await {
+        Ok(response) => Ok(response.into_inner().jobs.pop().unwrap_or_default()),
+        Err(Error::Unavailable(why)) if may_have_arrived.get() => bail!(
+            "{why}. The message may be queued all the same. \
+             To send it only once, repeat the command with {key_option}"
+        ),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn never_connected(status: &Status) -> bool {
+    successors(status.source(), |error| (*error).source()).any(|error| error.is::<ConnectError>())
 }
 
 async fn dry_run(request: &EnqueueRequest, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -91,4 +117,41 @@ fn conclude(job: &Job, out: &Output) -> Result<ExitCode> {
         None => "Sent.".into(),
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::AsyncReadExt,
+        net::{TcpListener, TcpSocket},
+    };
+
+    use super::*;
+
+    async fn failure(address: std::net::SocketAddr) -> String {
+        let client = Client::new([format!("http://{address}")]).unwrap();
+        enqueue(&EnqueueRequest::default(), "--key k", &client).await.unwrap_err().to_string()
+    }
+
+    #[tokio::test]
+    async fn a_call_that_loses_its_answer_gives_the_key_to_repeat_it_with() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(async move {
+            while let Ok((mut socket, _)) = listener.accept().await {
+                // Past HTTP/2's preface and settings, so the call has begun.
+                let _ = socket.read_exact(&mut [0; 100]).await;
+            }
+        });
+        let error = failure(address).await;
+        assert!(error.ends_with("repeat the command with --key k"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn a_call_that_never_connects_leaves_no_doubt() {
+        let not_listening = TcpSocket::new_v4().unwrap();
+        not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let error = failure(not_listening.local_addr().unwrap()).await;
+        assert!(error.starts_with("no answer from") && !error.contains("--key"), "{error}");
+    }
 }
