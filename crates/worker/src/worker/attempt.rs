@@ -1,18 +1,28 @@
 //! One assignment, from its request to its result.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use ritmo_client::{
     report::{self, Fate},
     trace,
 };
-use ritmo_core::outcome::{self, Verdict};
+use ritmo_core::{
+    headers,
+    outcome::{self, Verdict},
+};
 use ritmo_proto::{Assignment, Message, Outcome, WorkResult};
+use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::roster::Served;
 use crate::send::{Ending, Failure};
+
+/// How long a throttled answer's body may take. It only gives a code, and the fleet's pause waits.
+const THROTTLED_BODY: Duration = Duration::from_millis(100);
 
 /// An attempt that has ended.
 pub(super) struct Finished {
@@ -84,8 +94,13 @@ async fn send(served: &Served, message: Option<Message>, stale_at: Instant) -> (
         Ok(response) => {
             let (head, body) = response.into_parts();
             let judge = if message.is_some() { outcome::of_send } else { outcome::of_probe };
-            let body = body.read().await;
-            let mut verdict = judge(&account.instance, head.status.as_u16(), &head.headers, &body);
+            let (plan, status) = (&account.instance.provider().plan, head.status.as_u16());
+            let body = if plan.throttles(status, headers::has_retry_after(&head.headers)) {
+                timeout(THROTTLED_BODY, body.read()).await.unwrap_or_default()
+            } else {
+                body.read().await
+            };
+            let mut verdict = judge(&account.instance, status, &head.headers, &body);
             // A provider that echoes its input could put a secret where a code belongs.
             if token.shows_in(&verdict.code)
                 || message.is_some_and(|sent| sent.text == verdict.code)

@@ -9,6 +9,7 @@ use ritmo_core::Fingerprint;
 use ritmo_proto::{Assignment, Outcome, WorkResponse, report_request::Fate};
 use ritmo_testkit::eventually;
 use stage::{Stage, job};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 #[tokio::test]
 async fn a_result_is_sent_again_with_later_times_until_it_is_taken() {
@@ -120,4 +121,23 @@ async fn a_drain_ends_only_when_every_result_is_taken_even_across_streams() {
     assert!(!stage.worker.is_finished());
     second.say(WorkResponse { taken: vec!["a".into()], ..Default::default() });
     eventually("the worker to end", async || stage.worker.is_finished()).await;
+}
+
+#[tokio::test]
+async fn a_429_is_reported_though_its_body_never_comes() {
+    let provider = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", provider.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = provider.accept().await {
+            tokio::spawn(async move {
+                socket.read_u8().await?;
+                socket.write_all(b"HTTP/1.1 429 Slow\r\ncontent-length: 9\r\n\r\n").await?;
+                socket.read_to_end(&mut Vec::new()).await
+            });
+        }
+    });
+    let mut stage = Stage::sending_to(Some(url), 8).await;
+    let mut stream = stage.stream().await;
+    stream.assign([job("a", "hi")]);
+    assert_eq!(stream.result().await.outcome(), Outcome::Throttled);
 }

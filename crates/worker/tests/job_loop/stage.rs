@@ -31,9 +31,15 @@ pub struct Stage {
 
 impl Stage {
     pub async fn new(capacity: u32) -> Self {
+        Self::sending_to(None, capacity).await
+    }
+
+    /// With another provider than the sandbox, if `url` names one.
+    pub async fn sending_to(url: Option<String>, capacity: u32) -> Self {
         let settings = Settings { limit: "1000/1s".parse().ok(), ..Settings::default() };
         let sandbox = Sandbox::start(settings).unwrap();
-        let config = ProviderConfig { base_url: Some(sandbox.url()), ..Default::default() };
+        let (base_url, timeout) = (url.or(Some(sandbox.url())), Some(Duration::from_secs(600)));
+        let config = ProviderConfig { base_url, timeout, ..Default::default() };
         let providers = Providers::new([("zapster".into(), config)].into()).unwrap();
 
         let incoming = transport::server::TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
