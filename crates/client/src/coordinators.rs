@@ -66,6 +66,11 @@ impl Seed {
             (Some(host), Some(scheme @ ("http" | "https"))) => (host, scheme == "https"),
             _ => return Err(shape()),
         };
+        // `Uri` takes any text for a port, and shows none if it is not a number in range.
+        if uri.port().is_none() && uri.authority().is_some_and(|all| !all.as_str().ends_with(host))
+        {
+            return Err(fault("has a port that is not a number up to 65535"));
+        }
         let host_and_port =
             format!("{host}:{}", uri.port_u16().unwrap_or(if secure { 443 } else { 80 }));
         let url = format!("{}://{host_and_port}", if secure { "https" } else { "http" }).into();
@@ -199,6 +204,14 @@ impl Coordinators {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bad_port_is_not_read_as_the_default() {
+        for url in ["http://host:74200", "http://host:742o", "http://host:", "http://[::1]:74200"] {
+            assert!(Seed::new(url, None).is_err(), "{url}");
+        }
+        assert_eq!(Seed::new("http://[::1]", None).unwrap().host_and_port, "[::1]:80");
+    }
 
     #[tokio::test]
     async fn a_new_dns_answer_keeps_the_connections_of_addresses_that_stay() {

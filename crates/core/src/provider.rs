@@ -99,6 +99,7 @@ impl Provider {
         let probe = config.probe.or(built_in.probe);
         if let Some(probe) = &probe {
             instance::check_path("probe.path", &probe.path)?;
+            instance::check_pointer("probe.state", &probe.state)?;
         }
         Ok(Self {
             name: name.into(),

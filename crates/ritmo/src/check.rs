@@ -105,6 +105,9 @@ impl Report {
         for listener in config.listeners() {
             self.add(&format!("{}.listen", listener.service), describe(listener).map_err(blame));
         }
+        if let Some(exposure) = config.proxy_exposure() {
+            self.note("proxy.tls", Severity::Warning, exposure);
+        }
     }
 
     async fn redis(&mut self, config: &Config) {

@@ -5,6 +5,7 @@
 mod account;
 mod metrics;
 mod proxy;
+mod secret_file;
 mod send;
 mod token;
 mod worker;
@@ -12,6 +13,7 @@ mod worker;
 pub use account::{AccountConfig, BulkGap, check_accounts};
 pub use metrics::SendMetrics;
 pub use proxy::{Proxy, ProxySettings};
+pub use secret_file::read_secret_file;
 pub use worker::{Worker, WorkerSettings};
 
 /// Takes a lock whether or not a holder panicked, since a `Drop` must still get in.

@@ -1,14 +1,12 @@
 //! An account's token, and where it comes from.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use http::{HeaderName, HeaderValue};
 use ritmo_core::{Fingerprint, Invalid, Provider};
 use secrecy::{ExposeSecret, SecretString};
+
+use crate::read_secret_file;
 
 /// Servers take no longer header than this.
 const TOKEN_BYTES: u64 = 16 * 1024;
@@ -32,7 +30,7 @@ impl Source {
     pub fn read(&self, provider: &Provider) -> Result<Token, Invalid> {
         let (key, text) = match self {
             Self::Variable(name) => ("token_env", read_variable(name)),
-            Self::File(path) => ("token_file", read_file(path)),
+            Self::File(path) => ("token_file", read_secret_file(path, TOKEN_BYTES)),
             Self::Given(token) => ("token", Ok(token.expose_secret().into())),
         };
         let text = text.map_err(|problem| Invalid::new(key, problem))?;
@@ -69,16 +67,6 @@ fn read_variable(name: &str) -> Result<String, String> {
             "names no environment variable that is set; it takes a name, not the token".into()
         }
     })
-}
-
-fn read_file(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::with_capacity(256);
-    let read = File::open(path).and_then(|file| file.take(TOKEN_BYTES + 1).read_to_end(&mut bytes));
-    match read {
-        Ok(length) if length as u64 > TOKEN_BYTES => Err(format!("is over {TOKEN_BYTES} bytes")),
-        Ok(_) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into()),
-        Err(error) => Err(format!("cannot read {}: {error}", path.display())),
-    }
 }
 
 #[cfg(test)]
@@ -121,6 +109,8 @@ mod tests {
         }
         let fault = read(Source::Variable("wappfy_sk_secret".into())).unwrap_err();
         assert!(!fault.problem.contains("secret"), "{fault}");
+        let fault = read(Source::File("wappfy_sk_secret".into())).unwrap_err();
+        assert!(fault.problem.contains("cannot be read") && !fault.problem.contains("secret"));
         let fault = read(Source::Variable("RITMO_UNSET_TOKEN".into())).unwrap_err();
         assert!(fault.problem.contains("RITMO_UNSET_TOKEN"), "{fault}");
     }

@@ -34,13 +34,8 @@ impl Sending {
                 return Err(Invalid::new(field, "must hold {id}"));
             }
         }
-        for (field, pointer) in
-            [("message_id", &config.message_id), ("error_code", &config.error_code)]
-        {
-            if pointer.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
-                return Err(Invalid::new(field, "must be a JSON pointer, such as /data/id"));
-            }
-        }
+        check_pointer("message_id", &config.message_id)?;
+        check_pointer("error_code", &config.error_code)?;
         let body = |field, json: &str, content| {
             let placeholders = ["{to}", "{text}", INSTANCE, "{media_url}", "{media_type}"];
             let template = Template::new(field, json, &placeholders)?;
@@ -144,7 +139,10 @@ impl Instance {
         };
         let template = match &self.sending.media_body {
             _ if message.media_url.is_empty() => &self.sending.text_body,
-            Some(template) => template,
+            Some(template) if message.text.is_empty() || template.holds("{text}") => template,
+            Some(_) => {
+                return Err(Invalid::new("text", "the provider's media_body has no caption"));
+            }
             None => return Err(Invalid::new("media_url", "the provider has no media_body")),
         };
         let mut body = template.fill(&[
@@ -197,6 +195,13 @@ pub(super) fn check_path(field: &str, path: &str) -> Result<(), Invalid> {
     let plain = path.replace(INSTANCE, "i");
     if !plain.starts_with('/') || plain.contains(['{', '#']) || plain.parse::<Uri>().is_err() {
         return Err(Invalid::new(field, "must be a path, such as /v1/{instance}/messages"));
+    }
+    Ok(())
+}
+
+pub(super) fn check_pointer(field: &str, pointer: &Option<String>) -> Result<(), Invalid> {
+    if pointer.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
+        return Err(Invalid::new(field, "must be a JSON pointer, such as /data/id"));
     }
     Ok(())
 }

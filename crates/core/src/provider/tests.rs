@@ -170,3 +170,20 @@ fn a_callers_token_is_the_one_that_an_account_would_send() {
         }
     }
 }
+
+#[test]
+fn a_probes_state_must_be_a_pointer() {
+    let mut config = acme();
+    config["probe"] = json!({ "path": "/state", "state": "connection" });
+    assert_eq!(provider("acme", config).unwrap_err().field, "providers.acme.probe.state");
+}
+
+#[test]
+fn a_caption_that_the_media_body_would_drop_stops_the_message() {
+    let mut config = acme();
+    config["send"]["media_body"] = json!(r#"{"to":"{to}","url":"{media_url}"}"#);
+    let (instance, url) = (instance("acme", config), "https://a.example/a.png");
+    assert_eq!(body(&instance, "1", "", url, "")["url"], url);
+    let captioned = Message { text: "hi".into(), media_url: url.into(), ..Default::default() };
+    assert_eq!(instance.send(&captioned).unwrap_err().field, "text");
+}

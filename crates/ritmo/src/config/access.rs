@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
     path::{Path, PathBuf},
 };
 
@@ -22,6 +21,9 @@ use serde::Deserialize;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 
 use super::Config;
+
+/// Room for a system's whole bundle of certificates, many times over.
+const FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -92,6 +94,26 @@ impl Config {
         }
         let with = |role| self.auth.keys.iter().find(|(_, key)| key.roles.contains(role));
         roles.iter().find_map(with).map(|(name, key)| key.read(name)).transpose()
+    }
+
+    /// The key that the parts beside a coordinator show at `coordinator.urls`, where others may
+    /// answer too: a configured one with all of `roles`, since no other coordinator knows `own`.
+    pub fn fleet_key(&self, roles: &[Role], own: SecretString) -> Result<SecretString, Invalid> {
+        let keys = self.auth.read()?;
+        let listed = self.auth.keys.iter().map(|(name, key)| key.read(name));
+        for key in self.client_key(&[])?.map(Ok).into_iter().chain(listed) {
+            let key = key?;
+            let shown = Some(key.expose_secret().as_bytes());
+            if roles.iter().all(|role| keys.allow(shown, *role).is_ok()) {
+                return Ok(key);
+            }
+        }
+        if self.coordinator_urls()?.len() > 1 {
+            let problem = "needs a key with the roles worker and permits, \
+                           since coordinator.urls names other coordinators";
+            return Err(Invalid::new("auth.keys", problem));
+        }
+        Ok(own)
     }
 
     /// A client of the configured coordinators.
@@ -210,10 +232,6 @@ fn certificates(field: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>
         .ok_or_else(|| Invalid::new(field, "holds no PEM certificate"))
 }
 
-/// The error leaves out the path, in case the secret itself was put in its place.
 fn text(field: &str, path: &Path) -> Result<String, Invalid> {
-    let bytes = fs::read(path).map_err(|error| {
-        Invalid::new(field, format!("names a file that cannot be read: {error}"))
-    })?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
+    ritmo_worker::read_secret_file(path, FILE_BYTES).map_err(|problem| Invalid::new(field, problem))
 }

@@ -101,6 +101,16 @@ impl Config {
         self.listener("proxy", self.proxy.listen, self.proxy.tls.as_ref())
     }
 
+    /// The warning for a proxy that serves the network without TLS. It is no fault, since a mesh or
+    /// an ingress may encrypt for it.
+    pub fn proxy_exposure(&self) -> Option<&'static str> {
+        let proxy = self.proxy_listener();
+        (proxy.keyed && proxy.tls.is_none() && !proxy.is_loopback()).then_some(
+            "the proxy is off loopback without TLS, so providers' tokens and API keys reach it \
+             in clear text; set [proxy.tls] unless the network encrypts them",
+        )
+    }
+
     pub fn telemetry_listener(&self) -> Listener<'_> {
         let listener = self.listener("telemetry", self.telemetry.listen, None);
         Listener { can_tls: false, keyed: listener.keyed && !listener.is_loopback(), ..listener }

@@ -44,6 +44,8 @@ fn a_fault_in_the_file_names_its_key_and_the_file() {
         ("[outbox]\nretention = '9999y'", "outbox.retention (in FILE): must be from 1s to"),
         ("[proxy]\nlisten = '7421'", "proxy.listen (in FILE): must be an IP address and a port"),
         ("[proxy.tls]\ncert_file = 'a'", "proxy.tls.key_file (in FILE): is missing"),
+        ("[telemetry]\nlog = 'debug,'", "telemetry.log (in FILE): must be off, error"),
+        ("[telemetry]\nlog = 'ritmo_store='", "telemetry.log (in FILE): must be off, error"),
         ("[telemetry]\nlog = 'verbose'", "telemetry.log (in FILE): must be off, error"),
         (
             "[providers.wappfy]\nlimits = ['3/1s', '9']",
@@ -210,4 +212,30 @@ fn a_client_without_a_key_of_its_own_takes_one_with_its_role() {
     assert_eq!(key(&[Role::Worker, Role::Admin]).as_deref(), Some("work"));
     assert_eq!(key(&[Role::Permits, Role::Admin]).as_deref(), Some("root"));
     assert_eq!(key(&[Role::Permits]), None);
+}
+
+#[test]
+fn only_a_proxy_off_loopback_without_tls_is_warned_of() {
+    let warned = |proxy: &str| {
+        let toml = format!("auth.keys.a = {{ key = 'k', roles = ['admin'] }}\n[proxy]\n{proxy}");
+        load(toml, &[]).unwrap().proxy_exposure().is_some()
+    };
+    assert!(warned("listen = '[::]:1'"));
+    assert!(!warned("listen = '[::1]:1'"));
+    assert!(!warned("listen = '[::]:1'\ntls = { cert_file = 'c', key_file = 'k' }"));
+}
+
+#[test]
+fn other_coordinators_are_shown_a_configured_key() {
+    let key = |urls: &str, roles: &str| {
+        let toml = format!(
+            "coordinator.urls = [{urls}]\nauth.keys.a = {{ key = 'listed', roles = [{roles}] }}"
+        );
+        let key = load(toml, &[]).unwrap().fleet_key(&[Role::Worker, Role::Permits], "own".into());
+        key.map(|key| key.expose_secret().to_owned()).map_err(|fault| fault.field)
+    };
+    let (one, two) = ("'https://a'", "'https://a', 'https://b'");
+    assert_eq!(key(two, "'worker', 'permits'"), Ok("listed".into()));
+    assert_eq!(key(two, "'worker'"), Err("auth.keys".into()));
+    assert_eq!(key(one, "'worker'"), Ok("own".into()));
 }

@@ -108,6 +108,9 @@ impl Running {
                 let proxy =
                     Proxy::new(client.clone(), &providers, settings, &metrics, &mut registry)?;
                 let (listener, _) = ports.bind(config.proxy_listener())?;
+                if let Some(exposure) = config.proxy_exposure() {
+                    tracing::warn!("{exposure}");
+                }
                 let stop = running.senders.stop.clone();
                 running.add_sender("proxy", proxy.ready(), async move {
                     proxy.serve(listener, stop).await
@@ -143,10 +146,16 @@ impl Running {
         match &self.coordinator_url {
             Some(url) if !by_name => config.client_of(std::slice::from_ref(url), own_key),
             _ => {
-                let role = if parts.worker { Role::Worker } else { Role::Permits };
-                let key = own_key
-                    .map_or_else(|| config.client_key(&[role, Role::Admin]), |key| Ok(Some(key)));
-                config.client_of(&config.coordinator_urls()?, key?)
+                let roles = [(parts.worker, Role::Worker), (parts.proxy, Role::Permits)];
+                let mut roles = Vec::from_iter(roles.iter().filter(|r| r.0).map(|r| r.1));
+                let key = match own_key {
+                    Some(own) => Some(config.fleet_key(&roles, own)?),
+                    None => {
+                        roles.push(Role::Admin);
+                        config.client_key(&roles)?
+                    }
+                };
+                config.client_of(&config.coordinator_urls()?, key)
             }
         }
     }
@@ -212,7 +221,7 @@ fn settings(config: &Config, providers: &Providers, keys: Keys) -> Result<Settin
     })
 }
 
-/// The key with which the parts of one process call each other. It never leaves the process.
+/// The key with which the parts of one process call each other. No other process knows it.
 fn random_key() -> Result<SecretString, Invalid> {
     let mut bytes = [0; 32];
     let filled = crypto().secure_random.fill(&mut bytes);

@@ -47,8 +47,10 @@ impl TryFrom<String> for LogFilter {
         // `Targets` would read a misspelt level as a module's name, and log nothing.
         text.split(',').try_fold(Self::default(), |Self(targets), part| {
             let (module, level) = part.split_once('=').unwrap_or(("", part));
-            let level: LevelFilter = level.trim().parse().map_err(
-                |_| "must be off, error, warn, info, debug or trace, or a list such as info,ritmo_store=debug",
+            // `LevelFilter` reads an empty word as `error`.
+            let level = Some(level.trim()).filter(|level| !level.is_empty());
+            let level: LevelFilter = level.and_then(|level| level.parse().ok()).ok_or(
+                "must be off, error, warn, info, debug or trace, or a list such as info,ritmo_store=debug",
             )?;
             Ok(Self(match module.trim() {
                 "" => targets.with_default(level),
