@@ -75,6 +75,10 @@ async fn an_unknown_job_is_sent_again_only_on_request_and_records_who_asked() {
     assert!(run(&fleet, "status").await.success().contains("1 unknown job to look at"));
     let id = listed(&fleet, "--state unknown").await[0]["id"].as_str().unwrap().to_owned();
 
+    let without_state = run(&fleet, "jobs retry --account shop").await;
+    assert!(without_state.stderr.contains("Left 1 unknown job,"), "{without_state:?}");
+    assert_eq!(without_state.success(), "0 jobs retried.\n");
+
     fleet.env("USER", "operator");
     assert_eq!(run(&fleet, &format!("jobs retry {id}")).await.success(), "1 job retried.\n");
     coordinator.api().settled(&id).await;

@@ -115,7 +115,9 @@ async fn check_reports_every_fault_at_once() {
     let check = fleet.run(&["check", "--json"]).await;
 
     let errors = findings(&check, "error");
-    for part in ["absent.token", "proxy.listen", "noeviction", &nobody.address().to_string()] {
+    for part in
+        ["accounts.shop.token_file", "proxy.listen", "noeviction", &nobody.address().to_string()]
+    {
         assert!(errors.iter().any(|error| error.contains(part)), "{part} is not in {errors:#?}");
     }
     assert!(findings(&check, "warning").concat().contains("RITMO_OUTBOX__RETENTION"));

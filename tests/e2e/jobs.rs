@@ -149,7 +149,7 @@ async fn a_watch_at_any_coordinator_follows_its_subject_to_the_end() {
 }
 
 #[tokio::test]
-async fn a_retry_sends_again_only_what_did_not_succeed_and_only_once() {
+async fn a_retry_by_filter_sends_again_only_what_failed_and_only_once() {
     let mut fleet = Fleet::new();
     let (coordinator, _worker) = fleet.pair().await;
     let api = coordinator.api();
@@ -160,13 +160,14 @@ async fn a_retry_sends_again_only_what_did_not_succeed_and_only_once() {
         RetryRequest { jobs: by_batch("may"), by: "the operator".into(), request_id: "r1".into() };
     let retry = async || api.outbox().retry(request.clone()).await.unwrap().into_inner().changed;
 
-    assert_eq!(retry().await, 2);
+    assert_eq!(retry().await, 1);
     api.drained(ACCOUNT).await;
     retry().await;
     api.drained(ACCOUNT).await;
 
-    assert_eq!(fleet.sandbox.score().arrivals, 5);
-    let attempts = api.job(&ids[1]).await.attempts;
+    assert_eq!(fleet.sandbox.score().arrivals, 4);
+    assert_eq!(api.job(&ids[1]).await.attempts.len(), 1);
+    let attempts = api.job(&ids[2]).await.attempts;
     let askers: Vec<_> = attempts.iter().map(|attempt| attempt.retried_by.as_str()).collect();
     assert!(askers[0].is_empty() && askers.contains(&"the operator"), "{askers:?}");
 }
