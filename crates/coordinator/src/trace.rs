@@ -74,7 +74,7 @@ fn past(
 fn redis(parent: &Context, script: &'static str, start: SystemTime, end: SystemTime) {
     let attributes = vec![
         KeyValue::new("db.system.name", "redis"),
-        KeyValue::new("db.operation.name", "EVALSHA"),
+        KeyValue::new("db.stored_procedure.name", script),
     ];
     past(parent, format!("redis {script}"), start, end, attributes);
 }

@@ -6,6 +6,14 @@ pub(crate) struct Script {
     pub name: &'static str,
     pub text: String,
     pub sha: String,
+    pub library: Option<Library>,
+}
+
+/// A script as a Redis function, which builds its closures once and not in every call.
+pub(crate) struct Library {
+    /// Holds the script's hash, so that two versions of Ritmo can share a Redis.
+    pub function: String,
+    pub text: String,
 }
 
 #[cfg(not(test))]
@@ -21,7 +29,20 @@ impl Script {
     fn new(name: &'static str, flags: &str, parts: &[&str]) -> Self {
         let text = [flags, CLOCK, &parts.concat()].concat();
         let sha = redis::Script::new(&text).get_hash().to_owned();
-        Self { name, text, sha }
+        Self { name, text, sha, library: None }
+    }
+
+    /// `module` returns a function of the keys, the arguments and the clock.
+    fn with_library(name: &'static str, module: &str) -> Self {
+        let (build, call) = (format!("(function()\n{module}end)()"), "(KEYS, ARGV, clock)");
+        let script = Self::new(name, EVEN_WHEN_FULL, &["return ", &build, call]);
+        let function = format!("ritmo_{name}_{}", script.sha);
+        let text = format!(
+            "#!lua name={function}\nlocal built\n\
+             redis.register_function({{ function_name = '{function}', flags = {{ 'allow-oom' }},\n\
+             callback = function(KEYS, ARGV)\n{CLOCK}built = built or {build}\nreturn built{call}\nend }})"
+        );
+        Self { library: Some(Library { function, text }), ..script }
     }
 }
 
@@ -48,8 +69,9 @@ const ATTEMPT: &str = lua!("outbox/shared/3_attempt");
 const UPKEEP: &str = lua!("outbox/shared/4_upkeep");
 const SELECT: &str = lua!("outbox/shared/5_select");
 
+pub(crate) static STEP: LazyLock<Script> = LazyLock::new(|| Script::with_library("step", BUDGET));
+
 scripts! {
-    STEP: "step", EVEN_WHEN_FULL, [BUDGET];
     ENQUEUE: "enqueue", ONLY_WITH_ROOM, [JOB, QUEUE, lua!("outbox/enqueue")];
     LOOK: "look", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, UPKEEP, lua!("outbox/look")];
     CLAIM: "claim", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, UPKEEP, lua!("outbox/claim")];

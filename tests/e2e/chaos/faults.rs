@@ -114,7 +114,11 @@ impl Nemesis {
 impl Fault {
     fn cause(self, stage: &Stage) {
         let redis = &stage.fleet.redis;
-        let flush = |node: &Redis| node.query::<()>(&["SCRIPT", "FLUSH"]).unwrap();
+        let flush = |node: &Redis| {
+            node.query::<()>(&["SCRIPT", "FLUSH"]).unwrap();
+            // A replica refuses this, and gets it from its primary.
+            let _ = node.query::<()>(&["FUNCTION", "FLUSH"]);
+        };
         match self {
             Self::KillWorker(which) => stage.workers[which].kill(),
             Self::FreezeWorker(which) => stage.workers[which].freeze(),

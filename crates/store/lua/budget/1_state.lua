@@ -1,13 +1,15 @@
 -- A budget is one packed string. It is unpacked into these locals and not into a table, because a
 -- table for each budget would cost more than the decision itself. Times are in milliseconds.
 
+local unpack_list = unpack
 local pack, unpack, sub = struct.pack, struct.unpack, string.sub
 local floor, ceil, min, max, NEVER = math.floor, math.ceil, math.min, math.max, math.huge
 
 -- The guard, as a share of the window. 4.5% covers the jitter of a calm long-distance link.
 local LEAST_GUARD, MOST_GUARD = 0.045, 0.1
 
-local now -- the budget's own time, which is `clock + skew` and never goes back
+local redis_time
+local now -- the budget's own time, which is `redis_time + skew` and never goes back
 local born, number -- the numbers of its first and its next permit; a permit takes `cost` numbers
 local due, gap -- when spacing allows the next permit, and the spacing itself
 local plan_id, review_at -- the limits are worked out again when the plan changes, and at `review_at`
@@ -45,7 +47,7 @@ local function load(state)
     end
   else
     -- Numbers start from the clock, so that a report from an earlier life matches no permit of this one.
-    number = floor(clock * 1000)
+    number = floor(redis_time * 1000)
     last, born, due, gap, review_at, keep_until, out, plan_id = 0, number, 0, 0, 0, 0, 0, 0
     pending, rivals, lessons, troubles, limits = '', '', '', '', 0
   end
@@ -56,11 +58,11 @@ local function load(state)
     skew, guard, throttled_until, streak_from, told_end, told_reset, skipped[2], skipped[3], spread, paused =
       unpack(TROUBLES, troubles)
   end
-  now = clock + skew
-  if now < last then now, skew = last, last - clock end
+  now = redis_time + skew
+  if now < last then now, skew = last, last - redis_time end
 end
 
-local reach, lifetimes = redis.REPL_ALL, {}
+local reach, lifetimes
 
 local function save(key)
   local troubles = ''

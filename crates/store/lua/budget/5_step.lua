@@ -1,4 +1,4 @@
--- Steps budgets: takes their reports, then grants what it can.
+-- Returns the function that steps budgets: it takes their reports, then grants what it can.
 --
 -- KEYS  the budgets
 -- ARGV  for each budget, one packed STEP, its reports, and its asks (best priority first);
@@ -20,9 +20,7 @@ local function describe()
   return reply
 end
 
-local caller, replies = tonumber(ARGV[#KEYS + 1]), {}
-for k, state in ipairs(redis.call('MGET', _G.unpack(KEYS))) do
-  local step = ARGV[k]
+local function step_budget(key, state, step, caller)
   local its_plan, slow, seen, order, pairs, report_count, ask_count, at
   its_plan, plan, capped, burst, strict, slow, seen, order, pairs, report_count, ask_count, at = unpack(STEP, step)
   capped, strict, durable = capped == 1, strict == 1, false
@@ -33,20 +31,27 @@ for k, state in ipairs(redis.call('MGET', _G.unpack(KEYS))) do
   end
   -- A wipe, or a failover to a replica that was behind, has undone grants that the caller saw.
   if seen > 0 and (seen < born or seen > number) then
-    number = max(number, floor(clock * 1000), seen)
+    number = max(number, floor(redis_time * 1000), seen)
     assume_spent()
   end
   free_slots()
   for _ = 1, report_count do at = take_report(step, at) end
   if review_at <= now then taught().review() end
 
-  if order == 0 then
-    replies[k] = take_turns(step, at, ask_count, caller, slow == 1)
-  else
-    if order ~= LOOK then taught().obey(order, pairs) end
-    replies[k] = describe()
-  end
+  if order ~= 0 and order ~= LOOK then taught().obey(order, pairs) end
+  local reply = order == 0 and take_turns(step, at, ask_count, caller, slow == 1) or describe()
   if loaded then loaded.close() end
-  if order ~= LOOK then save(KEYS[k]) end
+  if order ~= LOOK then save(key) end
+  return reply
 end
-return replies
+
+return function(keys, args, time)
+  -- As a Redis function this outlives its call, so it clears what the last one left, even if that failed.
+  redis_time, reach, lifetimes = time, redis.REPL_ALL, {}
+  if loaded then loaded.close() end
+  local caller, replies = tonumber(args[#keys + 1]), {}
+  for k, state in ipairs(redis.call('MGET', unpack_list(keys))) do
+    replies[k] = step_budget(keys[k], state, args[k], caller)
+  end
+  return replies
+end

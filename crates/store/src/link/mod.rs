@@ -178,7 +178,7 @@ impl Line<'_> {
     /// Waits until all that this line wrote is durable.
     pub async fn confirm(mut self) -> Result<(), StoreError> {
         let Some((command, wanted)) = &self.confirmation else { return Ok(()) };
-        let reply: Value = self.node.ask(&mut self.connection, command, Cmd::new).await?;
+        let reply: Value = self.node.ask(&mut self.connection, command).await?;
         // WAIT gives one count. WAITAOF gives two, the local one first.
         let copies = reply.as_sequence().map_or(Some(&reply), <[_]>::first);
         if matches!(copies, Some(Value::Int(copies)) if *copies >= *wanted as i64) {
@@ -205,9 +205,7 @@ impl Line<'_> {
             command
         };
         let started = Instant::now();
-        let by_sha = call("EVALSHA", &script.sha);
-        let result =
-            self.node.ask(&mut self.connection, &by_sha, || call("EVAL", &script.text)).await;
+        let result = self.node.run(&mut self.connection, script, call).await;
         if let Some(observer) = self.link.observer.get() {
             observer(script.name, started.elapsed(), result.is_ok());
         }

@@ -13,12 +13,12 @@ use deadpool_redis::{Connection, Manager, Pool};
 use futures_util::future::BoxFuture;
 use redis::{
     AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, InfoDict, Msg, PushInfo, PushKind,
-    aio::MultiplexedConnection,
+    RedisError, aio::MultiplexedConnection,
 };
 use tokio::sync::{Notify, broadcast};
 
 use super::{Hint, health::Health};
-use crate::{StoreError, error::FORMAT, keys};
+use crate::{StoreError, error::FORMAT, keys, script::Script};
 
 /// A Redis that takes longer than this is treated as away.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,12 +31,19 @@ pub(crate) struct Node {
     /// Shared by every call that does not block, since a checkout costs a PING.
     pub(super) held: MultiplexedConnection,
     broken: AtomicBool,
+    takes_functions: AtomicBool,
     alarm: Arc<Notify>,
 }
 
 async fn in_time<T>(call: BoxFuture<'_, Result<T, StoreError>>) -> Result<T, StoreError> {
     let late = |_| StoreError::unavailable(format!("no answer within {TIMEOUT:?}"));
     tokio::time::timeout(TIMEOUT, call).await.map_err(late)?
+}
+
+/// Redis has no code for this error, nor for a command that a host has taken out.
+fn lacks_function(error: &RedisError) -> bool {
+    let text = error.detail().unwrap_or_default().to_ascii_lowercase();
+    text.contains("function not found") || text.contains("'fcall'")
 }
 
 impl Node {
@@ -73,7 +80,14 @@ impl Node {
                 .map_err(StoreError::unavailable)?;
             Ok(held)
         }));
-        Ok(Self { held: held.await?, info, pool, broken: AtomicBool::new(false), alarm })
+        Ok(Self {
+            held: held.await?,
+            info,
+            pool,
+            broken: AtomicBool::new(false),
+            takes_functions: AtomicBool::new(true),
+            alarm,
+        })
     }
 
     pub(super) fn is_broken(&self) -> bool {
@@ -102,17 +116,46 @@ impl Node {
         in_time(Box::pin(async { self.pool.get().await.map_err(StoreError::unavailable) })).await
     }
 
-    /// Sends `command`, or `otherwise()` if Redis lacks its script. Nothing is ever sent twice.
     pub(super) async fn ask<T: FromRedisValue + Send>(
         &self,
         connection: &mut MultiplexedConnection,
         command: &Cmd,
-        otherwise: impl FnOnce() -> Cmd + Send,
+    ) -> Result<T, StoreError> {
+        self.watched(Box::pin(async { Ok(command.query_async(connection).await?) })).await
+    }
+
+    /// Runs `script` once. It is sent again only where Redis says that it did not have it.
+    pub(super) async fn run<T: FromRedisValue + Send>(
+        &self,
+        connection: &mut MultiplexedConnection,
+        script: &Script,
+        call: impl Fn(&str, &str) -> Cmd + Send + Sync,
     ) -> Result<T, StoreError> {
         self.watched(Box::pin(async {
-            match command.query_async(connection).await {
+            if let Some(library) =
+                script.library.as_ref().filter(|_| self.takes_functions.load(Ordering::Relaxed))
+            {
+                match call("FCALL", &library.function).query_async(connection).await {
+                    Err(error) if lacks_function(&error) => {
+                        // A Redis that is full, or whose ACL forbids functions, still runs scripts.
+                        let mut load = redis::cmd("FUNCTION");
+                        let loaded = load
+                            .arg("LOAD")
+                            .arg("REPLACE")
+                            .arg(&library.text)
+                            .exec_async(connection)
+                            .await;
+                        self.takes_functions.store(
+                            loaded.is_ok() && error.code() != Some("NOPERM"),
+                            Ordering::Relaxed,
+                        );
+                    }
+                    result => return Ok(result?),
+                }
+            }
+            match call("EVALSHA", &script.sha).query_async(connection).await {
                 Err(error) if error.code() == Some("NOSCRIPT") => {
-                    Ok(otherwise().query_async(connection).await?)
+                    Ok(call("EVAL", &script.text).query_async(connection).await?)
                 }
                 result => Ok(result?),
             }
@@ -124,7 +167,7 @@ impl Node {
         &self,
         command: &Cmd,
     ) -> Result<T, StoreError> {
-        self.ask(&mut self.held.clone(), command, Cmd::new).await
+        self.ask(&mut self.held.clone(), command).await
     }
 
     pub(super) async fn examine(&self, heirs: usize) -> Result<Health, StoreError> {

@@ -169,3 +169,26 @@ async fn a_cap_on_a_shorter_window_does_not_speed_sending_up() {
     rig.order(cap("5/1s")).await;
     assert_eq!(most_within(&rig.send(10).await, 1000.0), 2);
 }
+
+#[tokio::test]
+async fn permits_go_on_where_functions_are_flushed_forbidden_or_too_big() {
+    for (trouble, as_function) in [
+        (&["FUNCTION", "FLUSH"][..], true),
+        (&["ACL", "SETUSER", "default", "-fcall"], false),
+        (&["ACL", "SETUSER", "default", "-function|load"], false),
+        (&["CONFIG", "SET", "maxmemory", "1"], false),
+    ] {
+        let (redis, mut rig) = rig(plan("3/1s"));
+        let mut times = rig.send(2).await;
+        for command in [&["FUNCTION", "FLUSH"], trouble, &["CONFIG", "RESETSTAT"]] {
+            redis.query::<()>(command).unwrap();
+        }
+        times.extend(rig.send(6).await);
+        assert_eq!(most_within(&times, 1000.0), 3);
+        assert_eq!(
+            redis.says(&["INFO", "commandstats"], "cmdstat_evalsha:calls=1,"),
+            as_function,
+            "{trouble:?}"
+        );
+    }
+}
