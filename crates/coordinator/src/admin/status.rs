@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use ritmo_core::drain;
 use ritmo_proto::{AccountStatus, BudgetStatus, Cause, Counts, LimitStatus, Priority};
 use ritmo_store::{
     budget::Order,
@@ -58,7 +59,7 @@ async fn of_account(
         counts: Some(tally.counts),
         sent_per_second: tally.sent_lately as f64 / RATE_OVER.as_secs_f64(),
         oldest_wait_seconds: tally.oldest_wait.as_secs_f64(),
-        drain_seconds: drain_seconds(&budget, tally.counts.queued, seconds_per_message)
+        drain_seconds: drain::seconds(&budget, tally.counts.queued, seconds_per_message)
             .max(in_gaps),
         cause: cause(&budget, &tally, halt.is_some(), tokens).into(),
         halt_reason: halt.map(|halt| halt.reason.clone()).unwrap_or_default(),
@@ -76,27 +77,8 @@ fn halt<'a>(tally: &'a Tally, tokens: &[String]) -> Option<&'a Halt> {
     Some(halt).filter(|halt| !halt.trial || tally.due != [0; 3])
 }
 
-fn own(limit: &LimitStatus) -> u64 {
-    u64::from(limit.requests - limit.yielded).max(1)
-}
-
 fn seconds_per_request(limit: &LimitStatus) -> f64 {
-    limit.window_seconds / own(limit) as f64
-}
-
-/// A long limit matters only for the whole windows that the backlog overflows.
-fn drain_seconds(budget: &BudgetStatus, queued: u64, seconds_per_message: f64) -> f64 {
-    let Some(after_first) = queued.checked_sub(1) else { return 0.0 };
-    let overflow = |limit: &LimitStatus| {
-        ((after_first + u64::from(limit.used)) / own(limit)) as f64 * limit.window_seconds
-    };
-    budget.throttled_seconds
-        + budget
-            .limits
-            .iter()
-            .skip(1)
-            .map(overflow)
-            .fold(queued as f64 * seconds_per_message, f64::max)
+    limit.window_seconds / drain::own(limit) as f64
 }
 
 fn cause(budget: &BudgetStatus, tally: &Tally, halted: bool, tokens: &[String]) -> Cause {
