@@ -103,7 +103,7 @@ async fn a_permit_that_was_delayed_on_its_way_is_given_back_unused() {
     let coordinator = fleet.coordinator().await;
     let (api, (link, _worker)) = (coordinator.api(), linked_worker(&fleet, &coordinator).await);
 
-    link.delay(Duration::from_millis(350));
+    link.delay(Duration::from_millis(650));
     let id = api.enqueue_one(message(1, "late")).await;
     let returned = async || {
         api.job(&id).await.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Returned)

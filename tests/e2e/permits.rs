@@ -182,10 +182,16 @@ async fn load_spreads_to_new_coordinators_and_no_waiter_is_lost() {
     let mut all = [fleet.coordinator().await, fleet.coordinator().await, fleet.coordinator().await];
     all[1..].iter().for_each(|coordinator| coordinator.kill());
     let client = ritmo_client::Client::new(all.iter().map(|one| one.url())).unwrap();
-    let budget = ritmo_client::Budget::token("zapster", "token");
-    let call = async || loop {
-        client.acquire(&budget).await.unwrap().written();
-        tokio::time::sleep(Duration::from_millis(50)).await;
+    // The SDK keeps a budget on one coordinator, so it is budgets that spread.
+    let call = async || {
+        for token in (0..100).cycle() {
+            client
+                .acquire(&ritmo_client::Budget::token("zapster", format!("token {token}")))
+                .await
+                .unwrap()
+                .written();
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
     };
 
     let scale_out = async {
