@@ -53,7 +53,9 @@ impl History {
         // Few samples understate the range, and so does a very even link.
         let least_range = median * if self.sorted.len() < 16 { 0.5 } else { 0.15 };
         let (past, range) = (f64::from(micros(latency)) - median, (upper - lower).max(least_range));
-        let fastest = Duration::from_micros(fastest as u64);
+        // The next answer may beat the fastest so far, and the fewer there were, the more likely so.
+        let samples = self.sorted.len() as f64;
+        let fastest = Duration::from_micros((fastest * samples / (samples + 4.0)) as u64);
         if past > 3.0 * range {
             Verdict::OddlySlow { fastest }
         } else if past > range {
@@ -84,10 +86,10 @@ mod tests {
     fn only_an_answer_far_past_the_median_is_odd() {
         let mut history = History::default();
         assert_eq!(history.judge(MS), Verdict::Unknown);
-        (0..40).for_each(|n| history.record(MS * (200 + 5 * n)));
-        assert_eq!(history.judge(MS * 390), Verdict::Usual);
-        assert_eq!(history.judge(MS * 590), Verdict::Slow { fastest: MS * 200 });
-        assert_eq!(history.judge(MS * 600), Verdict::OddlySlow { fastest: MS * 200 });
+        (0..40).for_each(|n| history.record(MS * (220 + 5 * n)));
+        assert_eq!(history.judge(MS * 410), Verdict::Usual);
+        assert_eq!(history.judge(MS * 610), Verdict::Slow { fastest: MS * 200 });
+        assert_eq!(history.judge(MS * 620), Verdict::OddlySlow { fastest: MS * 200 });
     }
 
     #[test]
