@@ -48,7 +48,9 @@ end
 -- Leaves the other program what it takes in a window, and a margin for its swings.
 local function leave_room(limit, length, unexplained)
   local theirs = max(foreign_rate() * length, sliding * unexplained)
-  local share = max(ceil(limit / 4), limit - max(1, floor(theirs + math.sqrt(theirs))))
+  -- On a low limit each slot is dear, so the margin is never more than half of their rate.
+  local room = max(1, floor(theirs + min(math.sqrt(theirs), theirs / 2)))
+  local share = max(ceil(limit / 4), limit - room)
   if sliding == 1 and shared_own > 0 then share = min(share, shared_own + 0.05) end
   if floor(share) ~= floor(shared_own) or length ~= shared_window or review_at > shared_until then review_at = 0 end
   shared_own, shared_window = share, length
