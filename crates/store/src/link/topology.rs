@@ -93,15 +93,16 @@ async fn ask_sentinel(
         questions.query_async(sentinel).await.map_err(|error| {
             StoreError::unavailable(format!("asking Sentinel for `{master}`: {error}"))
         })?;
-    let heirs = replicas.iter().filter(|replica| {
-        let has =
-            |field: &str, word: &str| replica.get(field).is_some_and(|value| value.contains(word));
-        // One that is being promoted still counts. It confirms nothing more, which is what stops
-        // the old primary from taking jobs that the new one will not have.
-        has("flags", "promoted") || (has("master-link-status", "ok") && !has("flags", "s_down"))
-    });
     // Even with none, since a primary that is cut off may have been replaced already.
-    Ok(whole(address.at(host, port), heirs.count().max(1)))
+    Ok(whole(address.at(host, port), replicas.iter().filter(|it| is_heir(it)).count().max(1)))
+}
+
+/// Any node that this Sentinel has heard from and does not call down may be promoted, or may have
+/// been already: only the Sentinel that leads a failover knows which. Such a node confirms nothing
+/// more, which is what stops the old primary from taking jobs that the new one will not have.
+fn is_heir(replica: &HashMap<String, String>) -> bool {
+    let field = |name: &str| replica.get(name).map_or("", String::as_str);
+    !field("runid").is_empty() && !field("flags").contains("s_down")
 }
 
 async fn ask_cluster(
@@ -140,4 +141,29 @@ async fn ask_cluster(
         return Err(StoreError::unavailable("the Cluster has no slots assigned"));
     }
     Ok(primaries)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replica_that_another_sentinel_has_promoted_must_still_confirm() {
+        for (runid, flags, role, link, expected) in [
+            ("a1", "slave", "slave", "ok", true),
+            ("a1", "slave,disconnected", "master", "err", true),
+            ("a1", "slave", "slave", "err", true),
+            ("a1", "s_down,slave", "slave", "ok", false),
+            ("", "slave,disconnected", "slave", "err", false),
+        ] {
+            let fields = [
+                ("runid", runid),
+                ("flags", flags),
+                ("role-reported", role),
+                ("master-link-status", link),
+            ];
+            let replica = fields.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+            assert_eq!(is_heir(&replica), expected, "{fields:?}");
+        }
+    }
 }
