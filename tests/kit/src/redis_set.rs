@@ -159,6 +159,7 @@ impl RedisSet {
             _ => self.nodes.iter().all(|node| {
                 let view = node.query::<String>(&["CLUSTER", "NODES"]).unwrap_or_default();
                 node.says(&["CLUSTER", "INFO"], "cluster_state:ok")
+                    && node.says(&["CLUSTER", "INFO"], "cluster_slots_ok:16384")
                     && view.matches("master").count() == SHARDS.len()
                     && view.matches("slave").count() == self.nodes.len() - SHARDS.len()
                     && !view.contains("fail")

@@ -60,7 +60,10 @@ impl Finder {
         if address.topology == Topology::Cluster {
             self.known = primaries.iter().map(|primary| primary.info.clone()).collect();
         }
-        self.asked = Some((info, connection));
+        // A node that has just joined knows only some of the slots, so next time ask another.
+        let slots: usize =
+            primaries.iter().flat_map(|primary| &primary.slots).map(|range| range.len()).sum();
+        self.asked = (slots == 16384).then_some((info, connection));
         Ok(primaries)
     }
 }
