@@ -114,7 +114,7 @@ async fn a_newer_format_is_refused_and_left_untouched() {
     redis.query::<()>(&["SET", "ritmo:format", "2"]).unwrap();
     let contents = || {
         let keys = redis.query::<Vec<String>>(&["KEYS", "*"]).unwrap().into_iter();
-        keys.map(|key| (redis.query::<Vec<u8>>(&["DUMP", &key]).unwrap(), key))
+        keys.map(|key| (key.clone(), redis.query::<Vec<u8>>(&["DUMP", &key]).unwrap()))
             .collect::<BTreeMap<_, _>>()
     };
     let before = contents();
