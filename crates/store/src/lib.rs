@@ -18,8 +18,8 @@ use std::{sync::Arc, time::Duration};
 
 pub use config::RedisConfig;
 pub use error::StoreError;
+pub use link::Hint;
 use link::Link;
-pub use link::{Hint, Observer};
 use ritmo_proto::Finding;
 use tokio::sync::broadcast;
 

@@ -94,7 +94,7 @@ pub struct Step {
 
 impl Step {
     /// `reports` come with how long ago each was answered, and `asks` best priority first.
-    /// `seen` is [`Stepped::next_number`] of a grant within the last window, which shows a lost state.
+    /// `seen` is the number after a permit granted within the last window, which shows a lost state.
     pub fn new<'a>(
         budget: &Budget,
         slow: bool,

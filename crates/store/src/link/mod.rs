@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use health::{Durability, finding};
+use health::{Durability, Health, finding};
 use node::Node;
 use redis::{Cmd, FromRedisValue, Value, aio::MultiplexedConnection};
 use ritmo_proto::{Finding, Severity};
@@ -35,7 +35,7 @@ pub enum Hint {
     Everything,
 }
 
-pub type Observer = Box<dyn Fn(&'static str, Duration, bool) + Send + Sync>;
+type Observer = Box<dyn Fn(&'static str, Duration, bool) + Send + Sync>;
 
 /// How long `WAIT` and `WAITAOF` may block. It is inside the timeout of a call.
 const DURABLE_WITHIN_MS: u32 = 1800;
@@ -125,8 +125,7 @@ impl Link {
             link: self,
             connection: node.held.clone(),
             node: node.clone(),
-            durability: health.durability,
-            danger: health.danger().filter(|_| !self.allow_job_loss),
+            health: health.clone(),
             confirmation: None,
             _checkout: None,
         })
@@ -138,8 +137,7 @@ pub(crate) struct Line<'a> {
     link: &'a Link,
     node: Arc<Node>,
     connection: MultiplexedConnection,
-    durability: Durability,
-    danger: Option<String>,
+    health: Arc<Health>,
     /// The command that waits for this line's writes, and how many copies it must report.
     confirmation: Option<(Cmd, usize)>,
     _checkout: Option<deadpool_redis::Connection>,
@@ -156,12 +154,13 @@ pub(crate) enum Patience {
 impl Line<'_> {
     /// Refuses a primary that could lose jobs.
     pub fn safe_for_jobs(self) -> Result<Self, StoreError> {
-        self.danger.clone().map_or(Ok(self), |danger| Err(StoreError::NotDurable(danger)))
+        let danger = self.health.danger().filter(|_| !self.link.allow_job_loss);
+        danger.map_or(Ok(self), |danger| Err(StoreError::NotDurable(danger)))
     }
 
     /// Prepares for [`Self::confirm`], which blocks its connection and so needs one of its own.
     pub async fn durable(mut self, patience: Patience) -> Result<Self, StoreError> {
-        let (mut command, copies) = match self.durability {
+        let (mut command, copies) = match self.health.durability {
             Durability::Replicas(count) => (redis::cmd("WAIT").arg(count).take(), count),
             Durability::LateFsync { can_wait: true } if patience == Patience::Full => {
                 (redis::cmd("WAITAOF").arg(1).arg(0).take(), 1)
@@ -185,7 +184,7 @@ impl Line<'_> {
             return Ok(());
         }
         self.node.doubt();
-        Err(StoreError::unavailable(match self.durability {
+        Err(StoreError::unavailable(match self.health.durability {
             Durability::Replicas(_) => format!("fewer than {wanted} replica(s) confirmed a write"),
             _ => "a write was not fsynced in time".into(),
         }))

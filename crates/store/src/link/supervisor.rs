@@ -20,7 +20,7 @@ const BETWEEN_REPAIRS: Duration = Duration::from_millis(100);
 pub(super) struct Shard {
     pub address: String,
     pub slots: Vec<RangeInclusive<u16>>,
-    pub state: Result<(Arc<Node>, Health), StoreError>,
+    pub state: Result<(Arc<Node>, Arc<Health>), StoreError>,
 }
 
 /// `None` until the first round has ended.
@@ -132,7 +132,7 @@ impl Supervisor {
                     Err(error) => return Err(error),
                 };
             }
-            Ok((node, health))
+            Ok((node, Arc::new(health)))
         };
         let state = state.await.map_err(|error| match error {
             StoreError::Unavailable(cause) | StoreError::Script(cause) => {
