@@ -129,7 +129,3 @@ impl Coordinator {
         Ok(Response::new(handle(request.into_inner()).instrument(span).await?))
     }
 }
-
-fn unique_id() -> String {
-    format!("{:032x}", rand::random::<u128>())
-}

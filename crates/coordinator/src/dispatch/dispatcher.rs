@@ -16,7 +16,7 @@ use crate::{
     Coordinator,
     desk::{Granted, Wait, Want},
     fault::Fault,
-    trace, unique_id,
+    trace,
 };
 
 /// Jobs in one claim, which keeps its script to a few milliseconds.
@@ -179,7 +179,7 @@ impl Dispatcher {
         if reserved == 0 {
             return Ok(0);
         }
-        let (id, started) = (unique_id(), Instant::now());
+        let (id, started) = (ritmo_client::random_key(), Instant::now());
         let (least, most) = (*seat.bulk_gap.start(), *seat.bulk_gap.end());
         let claim = Claim {
             id: &id,

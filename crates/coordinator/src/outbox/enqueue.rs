@@ -5,7 +5,7 @@ use ritmo_proto::{EnqueueRequest, EnqueueResponse};
 use ritmo_store::outbox::{Admission, Admit};
 use tracing::{Instrument, Span};
 
-use crate::{Coordinator, fault::Fault, trace, unique_id};
+use crate::{Coordinator, fault::Fault, trace};
 
 pub async fn enqueue(
     coordinator: &Coordinator,
@@ -24,7 +24,7 @@ pub async fn enqueue(
         message::normalize(message)
             .map_err(|invalid| invalid.within(&format!("messages[{place}]")))?;
         if message.key.is_empty() {
-            message.key = unique_id();
+            message.key = ritmo_client::random_key();
         }
     }
     coordinator.directory.account(&account).await?;

@@ -16,7 +16,7 @@ use ritmo_proto::{
 };
 use ritmo_store::outbox::{Change, JobId, Pick};
 
-use crate::{Coordinator, fault::Fault, streams::Sender, unique_id};
+use crate::{Coordinator, fault::Fault, streams::Sender};
 
 const DEFAULT_PAGE: usize = 50;
 /// Leaves room in a gRPC message for one more job of the largest size.
@@ -148,7 +148,8 @@ pub async fn retry(
 ) -> Result<RetryResponse, Fault> {
     bounds::label("by", &request.by)?;
     bounds::label("request_id", &request.request_id)?;
-    let request_id = if request.request_id.is_empty() { unique_id() } else { request.request_id };
+    let request_id =
+        if request.request_id.is_empty() { ritmo_client::random_key() } else { request.request_id };
     let by = if request.by.is_empty() { "unnamed" } else { &request.by };
     let retry = Change::Retry { by, request_id: &request_id };
     let changed =
