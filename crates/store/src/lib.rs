@@ -5,6 +5,7 @@
 
 pub mod budget;
 mod config;
+mod constants;
 mod error;
 mod keys;
 mod link;
@@ -30,7 +31,12 @@ pub struct Store(Arc<Link>);
 impl Store {
     /// Checks the config. Connects on first use, and from then on reconnects by itself.
     pub fn new(config: &RedisConfig) -> Result<Self, StoreError> {
-        Ok(Self(Arc::new(Link::new(config)?)))
+        Ok(Self(Arc::new(Link::new(config, None)?)))
+    }
+
+    /// For tests and simulations: scripts take the time from `clock`, in Unix milliseconds.
+    pub fn with_clock(config: &RedisConfig, clock: fn() -> f64) -> Result<Self, StoreError> {
+        Ok(Self(Arc::new(Link::new(config, Some(clock))?)))
     }
 
     /// Says whether this Redis can keep the promises, and how to mend it if not.

@@ -1,50 +1,104 @@
-//! The Lua scripts, each joined from its parts.
+//! Bundles the Lua modules in `lua/` into scripts.
+//!
+//! A module names what it needs, as in `local queue = require('outbox.queue')`, and returns a table.
+//! A script is a module that returns `function(keys, args, now)`. Where Redis allows functions, the
+//! modules are built once and outlive a call, so they must keep no state.
 
 use std::sync::LazyLock;
+
+use include_dir::{Dir, include_dir};
+
+use crate::constants;
+
+static MODULES: Dir = include_dir!("$CARGO_MANIFEST_DIR/lua");
 
 pub(crate) struct Script {
     pub name: &'static str,
     pub text: String,
     pub sha: String,
-    pub library: Option<Library>,
+    pub library: Library,
 }
 
-/// A script as a Redis function, which builds its closures once and not in every call.
+/// A script as a Redis function, which builds its modules once and not in every call.
 pub(crate) struct Library {
     /// Holds the script's hash, so that two versions of Ritmo can share a Redis.
     pub function: String,
     pub text: String,
 }
 
-#[cfg(not(test))]
-const CLOCK: &str = include_str!("../lua/clock.lua");
-#[cfg(test)]
-const CLOCK: &str = crate::test_clock::LUA;
-
-/// A full Redis must still pace and drain.
-const EVEN_WHEN_FULL: &str = "#!lua flags=allow-oom\n";
-const ONLY_WITH_ROOM: &str = "#!lua\n";
+/// What a script does when Redis is at its `maxmemory`.
+#[derive(Clone, Copy)]
+pub(crate) enum WhenFull {
+    /// A full Redis must still pace and drain.
+    Runs,
+    IsRefused,
+}
 
 impl Script {
-    fn new(name: &'static str, flags: &str, parts: &[&str]) -> Self {
-        let text = [flags, CLOCK, &parts.concat()].concat();
-        let sha = redis::Script::new(&text).get_hash().to_owned();
-        Self { name, text, sha, library: None }
+    /// `name` is what metrics call the script, and `module` is such as `ledger.step`.
+    #[allow(dead_code)]
+    pub fn new(name: &'static str, module: &str, when_full: WhenFull) -> Self {
+        Self::of_source(name, when_full, &format!("return require('{module}')\n"))
     }
 
-    /// `module` returns a function of the keys, the arguments and the clock.
-    fn with_library(name: &'static str, module: &str) -> Self {
-        let (build, call) = (format!("(function()\n{module}end)()"), "(KEYS, ARGV, clock)");
-        let script = Self::new(name, EVEN_WHEN_FULL, &["return ", &build, call]);
-        let function = format!("ritmo_{name}_{}", script.sha);
-        let text = format!(
-            "#!lua name={function}\nlocal built\n\
-             redis.register_function({{ function_name = '{function}', flags = {{ 'allow-oom' }},\n\
-             callback = function(KEYS, ARGV)\n{CLOCK}built = built or {build}\nreturn built{call}\nend }})"
+    fn joined(name: &'static str, when_full: WhenFull, parts: &[&str]) -> Self {
+        let source = format!("return function(KEYS, ARGV, clock)\n{}end\n", parts.concat());
+        Self::of_source(name, when_full, &source)
+    }
+
+    fn of_source(name: &'static str, when_full: WhenFull, source: &str) -> Self {
+        let mut modules = Vec::new();
+        add_module("clock", &mut modules);
+        requires(source).for_each(|module| add_module(module, &mut modules));
+        let modules: String = modules
+            .iter()
+            .map(|(name, source)| format!("modules['{name}'] = (function()\n{source}end)()\n"))
+            .collect();
+        let build = format!(
+            "(function()\nlocal modules = {{}}\n\
+             local function require(name) return modules[name] end\n{modules}\
+             local clock, script = require('clock'), (function()\n{source}end)()\n\
+             return function(keys, args) return script(keys, args, clock(args)) end\nend)()"
         );
-        Self { library: Some(Library { function, text }), ..script }
+        let (shebang, flags) = match when_full {
+            WhenFull::Runs => ("#!lua flags=allow-oom", "'allow-oom'"),
+            WhenFull::IsRefused => ("#!lua", ""),
+        };
+        let text = format!("{shebang}\nreturn {build}(KEYS, ARGV)");
+        let sha = redis::Script::new(&text).get_hash().to_owned();
+        let function = format!("ritmo_{name}_{sha}");
+        // While a library loads, Lua's own libraries are out of reach, so the first call builds it.
+        let library = format!(
+            "#!lua name={function}\nlocal built\n\
+             redis.register_function({{ function_name = '{function}', flags = {{ {flags} }},\n\
+             callback = function(keys, args)\nbuilt = built or {build}\n\
+             return built(keys, args)\nend }})"
+        );
+        Self { name, text, sha, library: Library { function, text: library } }
     }
 }
+
+fn requires(source: &str) -> impl Iterator<Item = &str> {
+    source.split("require('").skip(1).filter_map(|rest| Some(rest.split_once('\'')?.0))
+}
+
+/// Adds a module after all that it requires.
+fn add_module(name: &str, modules: &mut Vec<(String, String)>) {
+    if modules.iter().any(|(added, _)| added == name) {
+        return;
+    }
+    let file = MODULES.get_file(name.replace('.', "/") + ".lua");
+    let source = match file.and_then(|file| file.contents_utf8()) {
+        Some(source) => source.to_owned(),
+        None if name == "constants" => constants::module(),
+        None => format!("error('no module {name}')\n"),
+    };
+    requires(&source).for_each(|required| add_module(required, modules));
+    modules.push((name.to_owned(), source));
+}
+
+const EVEN_WHEN_FULL: WhenFull = WhenFull::Runs;
+const ONLY_WITH_ROOM: WhenFull = WhenFull::IsRefused;
 
 macro_rules! lua {
     ($($path:literal),*) => { concat!($(include_str!(concat!("../lua/", $path, ".lua"))),*) };
@@ -52,7 +106,7 @@ macro_rules! lua {
 
 macro_rules! scripts {
     ($($id:ident: $name:literal, $flags:ident, $parts:expr;)*) => {$(
-        pub(crate) static $id: LazyLock<Script> = LazyLock::new(|| Script::new($name, $flags, &$parts));
+        pub(crate) static $id: LazyLock<Script> = LazyLock::new(|| Script::joined($name, $flags, &$parts));
     )*};
 }
 
@@ -69,7 +123,8 @@ const ATTEMPT: &str = lua!("outbox/shared/3_attempt");
 const UPKEEP: &str = lua!("outbox/shared/4_upkeep");
 const SELECT: &str = lua!("outbox/shared/5_select");
 
-pub(crate) static STEP: LazyLock<Script> = LazyLock::new(|| Script::with_library("step", BUDGET));
+pub(crate) static STEP: LazyLock<Script> =
+    LazyLock::new(|| Script::of_source("step", EVEN_WHEN_FULL, BUDGET));
 
 scripts! {
     ENQUEUE: "enqueue", ONLY_WITH_ROOM, [JOB, QUEUE, lua!("outbox/enqueue")];

@@ -6,8 +6,6 @@ use ritmo_testkit::Redis;
 
 use crate::{RedisConfig, Store};
 
-/// Stands in for `lua/clock.lua`.
-pub const LUA: &str = "local clock = tonumber(table.remove(ARGV))\n";
 /// The Unix time, in milliseconds, at which every test starts.
 pub const START: f64 = 1_800_000_000_000.0;
 
@@ -29,10 +27,7 @@ pub fn epoch_millis() -> f64 {
 }
 
 pub fn store(redis: &Redis) -> Store {
-    Store::new(&RedisConfig {
-        url: Some(redis.url().into()),
-        allow_job_loss: true,
-        ..Default::default()
-    })
-    .unwrap()
+    let url = Some(redis.url().into());
+    let config = RedisConfig { url, allow_job_loss: true, ..Default::default() };
+    Store::with_clock(&config, epoch_millis).unwrap()
 }

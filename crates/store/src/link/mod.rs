@@ -48,10 +48,12 @@ pub(crate) struct Link {
     map: watch::Receiver<Map>,
     hints: broadcast::Sender<Hint>,
     observer: OnceLock<Observer>,
+    /// Stands in for Redis's clock: see `lua/clock.lua`.
+    clock: Option<fn() -> f64>,
 }
 
 impl Link {
-    pub fn new(config: &RedisConfig) -> Result<Self, StoreError> {
+    pub fn new(config: &RedisConfig, clock: Option<fn() -> f64>) -> Result<Self, StoreError> {
         let address = Address::new(config)?;
         let (publisher, map) = watch::channel(None);
         let hints = broadcast::Sender::new(4096);
@@ -62,6 +64,7 @@ impl Link {
             map,
             hints,
             observer: OnceLock::new(),
+            clock,
         })
     }
 
@@ -199,8 +202,10 @@ impl Line<'_> {
         let call = |verb: &str, subject: &str| {
             let mut command = redis::cmd(verb);
             fill(command.arg(subject));
-            #[cfg(test)]
-            command.arg(crate::test_clock::epoch_millis());
+            match &self.link.clock {
+                Some(clock) => command.arg(clock()),
+                None => command.arg(""),
+            };
             command
         };
         let started = Instant::now();

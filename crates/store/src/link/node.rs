@@ -132,9 +132,8 @@ impl Node {
         call: impl Fn(&str, &str) -> Cmd + Send + Sync,
     ) -> Result<T, StoreError> {
         self.watched(Box::pin(async {
-            if let Some(library) =
-                script.library.as_ref().filter(|_| self.takes_functions.load(Ordering::Relaxed))
-            {
+            if self.takes_functions.load(Ordering::Relaxed) {
+                let library = &script.library;
                 match call("FCALL", &library.function).query_async(connection).await {
                     Err(error) if lacks_function(&error) => {
                         // A Redis that is full, or whose ACL forbids functions, still runs scripts.

@@ -1,0 +1,26 @@
+//! What both Rust and Lua must know. Scripts get it with `require('constants')`.
+
+use ritmo_proto::{Cause, JobState, Outcome, Priority};
+
+/// The source of the module.
+pub(crate) fn module() -> String {
+    let fields = [
+        ("cause", of_enum(Cause::word)),
+        ("outcome", of_enum(Outcome::word)),
+        ("state", of_enum(JobState::word)),
+        // Lua counts from 1.
+        ("rank", table(Priority::ALL.map(|it| (it.word().to_uppercase(), it.rank() + 1)))),
+    ];
+    format!("return {}\n", table(fields))
+}
+
+/// The values of one of the API's enums, as in `state.QUEUED`.
+fn of_enum<E: TryFrom<i32>>(word: fn(E) -> String) -> String {
+    table((1..).map_while(|value| Some((word(E::try_from(value).ok()?).to_uppercase(), value))))
+}
+
+fn table(fields: impl IntoIterator<Item = (impl ToString, impl ToString)>) -> String {
+    let field = |(name, value): (String, String)| format!("{name} = {value}");
+    let fields = fields.into_iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    format!("{{ {} }}", fields.map(field).collect::<Vec<_>>().join(", "))
+}
