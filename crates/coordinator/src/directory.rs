@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use ritmo_core::{BudgetId, Invalid, Limit, Providers, bounds, provider::Plan};
+use ritmo_core::{BudgetId, Invalid, Limit, Orders, Providers, bounds, provider::Plan};
 use ritmo_proto::{Budget, LimitSource};
 use ritmo_store::{
     Store, StoreError,
@@ -93,6 +93,13 @@ impl Directory {
             Some(registry) => registry.resolve(id),
             None => id,
         }
+    }
+
+    /// The operator's orders for a budget, by this coordinator's copy.
+    #[allow(dead_code, reason = "the ledger's steps are about to carry them")]
+    pub fn orders(&self, _budget: &BudgetId) -> Orders {
+        let version = self.registry.read().as_ref().and_then(|registry| registry.version);
+        Orders { version: version.unwrap_or_default(), ..Orders::default() }
     }
 
     /// The budget that a caller names.

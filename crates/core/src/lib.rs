@@ -9,11 +9,13 @@ pub mod latency;
 pub mod lesson;
 pub mod limit;
 pub mod message;
+mod orders;
 pub mod outcome;
 pub mod provider;
 
 pub use budget::{BudgetId, Fingerprint, PermitId};
 pub use limit::Limit;
+pub use orders::Orders;
 pub use provider::{Provider, Providers};
 
 /// A fault in a caller's input. It never repeats a token, a number or a text.

@@ -7,6 +7,7 @@ pub mod budget;
 mod config;
 mod constants;
 mod error;
+mod format;
 mod keys;
 mod link;
 pub mod outbox;

@@ -184,8 +184,7 @@ impl Node {
     /// Marks an empty Redis with our format, and refuses any other.
     pub(super) async fn check_format(&self) -> Result<(), StoreError> {
         match self.command::<Option<String>>(redis::cmd("GET").arg(keys::FORMAT)).await? {
-            Some(format) if format == FORMAT => Ok(()),
-            Some(format) => Err(StoreError::NewerFormat(format.escape_debug().take(20).collect())),
+            Some(stored) => crate::format::judge(&stored),
             None => {
                 match self.command::<()>(redis::cmd("SETNX").arg(keys::FORMAT).arg(FORMAT)).await {
                     Err(StoreError::Full) => Ok(()),
