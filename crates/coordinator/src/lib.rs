@@ -3,7 +3,6 @@
 //! A coordinator keeps nothing that matters: any number can share a Redis, and any can serve any call.
 
 mod admin;
-mod desk;
 mod directory;
 mod dispatch;
 mod fault;
@@ -13,10 +12,10 @@ mod permits;
 mod server;
 mod streams;
 mod trace;
+mod waiting;
 
 use std::{collections::BTreeMap, ops::Deref, sync::Arc, time::Duration};
 
-use desk::Desk;
 use directory::Directory;
 use fault::Fault;
 use metrics::Metrics;
@@ -30,6 +29,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, metadata::MetadataMap, transport::ServerTlsConfig};
 use tracing::Instrument;
+use waiting::Waiting;
 
 pub struct Settings {
     pub providers: Providers,
@@ -50,7 +50,7 @@ pub struct Coordinator(Arc<Parts>);
 /// What a coordinator's services share.
 pub struct Parts {
     store: Store,
-    desk: Desk,
+    waiting: Waiting,
     directory: Directory,
     accounts: dispatch::Accounts,
     metrics: Metrics,
@@ -78,7 +78,7 @@ impl Coordinator {
         let metrics = Metrics::new(registry);
         store.observe(metrics.script_call());
         Self(Arc::new(Parts {
-            desk: Desk::new(max_waiters),
+            waiting: Waiting::new(max_waiters),
             directory: Directory::new(store.clone(), providers, accounts, &metrics),
             accounts: dispatch::Accounts::default(),
             streams: Arc::new(Semaphore::new(streams::MOST_STREAMS)),
@@ -100,7 +100,7 @@ impl Coordinator {
 
     /// Reads the fleet-wide gauges from Redis. Call it before each scrape.
     pub async fn refresh_metrics(&self) {
-        self.metrics.waiters.set(self.desk.waiters() as i64);
+        self.metrics.waiters.set(self.waiting.waiters() as i64);
         self.metrics.show(&admin::status::of_accounts(self, None).await.unwrap_or_default());
     }
 

@@ -174,8 +174,8 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn granted(&self, rank: usize, permits: u16, wait: Duration) {
-        self.permits[rank].inc_by(permits.into());
+    pub fn granted(&self, rank: usize, wait: Duration) {
+        self.permits[rank].inc();
         self.waits[rank].observe(wait.as_secs_f64());
     }
 

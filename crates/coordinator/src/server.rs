@@ -58,7 +58,7 @@ impl Coordinator {
         let mut serving =
             pin!(router.serve_with_incoming_shutdown(incoming, self.stopping.cancelled()));
 
-        let desk = tokio::spawn(self.desk.clone().run(self.store.clone()));
+        let waiting = tokio::spawn(self.waiting.clone().run(self.store.clone()));
         let result = tokio::select! {
             result = &mut serving => Some(result),
             () = self.follow_readiness(&health) => None,
@@ -66,15 +66,15 @@ impl Coordinator {
             () = stop.cancelled() => None,
         };
         self.set_ready(&health, false).await;
-        self.desk.close();
+        self.waiting.close();
         self.stopping.cancel();
         let result = match result {
             Some(result) => result,
             // A health watch never ends by itself.
             None => timeout(LINGER, serving).await.unwrap_or(Ok(())),
         };
-        let _ = timeout(LINGER, self.desk.flush()).await;
-        desk.abort();
+        let _ = timeout(LINGER, self.waiting.flush()).await;
+        waiting.abort();
         result
     }
 

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tonic::metadata::MetadataMap;
 use tracing::Span;
 
-use crate::{desk::Granted, fault::explain};
+use crate::{fault::explain, waiting::Granted};
 
 /// The server span of a call, under its caller's.
 pub fn rpc(service: &str, method: &str, metadata: &MetadataMap) -> Span {

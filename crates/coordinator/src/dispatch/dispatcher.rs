@@ -14,13 +14,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{Account, crew::Seat};
 use crate::{
     Coordinator,
-    desk::{Granted, Wait, Want},
     fault::Fault,
     trace,
+    waiting::{Granted, Wait, Want},
 };
 
-/// Jobs in one claim, which keeps its script to a few milliseconds.
-const MOST_CLAIMED: u64 = 100;
 const RETRY: Duration = Duration::from_millis(200);
 /// Hints can get lost, so even an idle account is looked at this often, or up to twice as seldom.
 const LOOK_AT_LEAST: Duration = Duration::from_secs(120);
@@ -30,7 +28,6 @@ struct Need {
     seat: Arc<Seat>,
     budget: BudgetId,
     rank: usize,
-    permits: u16,
 }
 
 struct Dispatcher {
@@ -73,13 +70,13 @@ impl Dispatcher {
             need.as_ref().is_none_or(|need| (&need.budget, need.rank) != (budget, *rank))
         });
         if let (Some(need), None) = (need, &self.asking) {
-            let wait = self.coordinator.desk.wait(Want {
+            let wait = self.coordinator.waiting.wait(Want {
                 pace: self.coordinator.directory.pace(&need.budget)?.clone(),
                 budget: need.budget.clone(),
                 rank: need.rank,
                 cost: 1,
                 will_report: true,
-                most_permits: need.permits,
+                gives_up_on_pause: false,
                 max_wait: None,
             })?;
             self.asking = Some((need.budget, need.rank, wait));
@@ -90,7 +87,9 @@ impl Dispatcher {
                 self.asking = None;
                 let granted = verdict?;
                 let used = self.claim(&granted).await;
-                self.coordinator.desk.give_back(&granted, *used.as_ref().unwrap_or(&0));
+                if !matches!(used, Ok(1)) {
+                    self.coordinator.waiting.give_back(&granted);
+                }
                 used?;
             }
             () = self.account.bell.notified() => {}
@@ -145,7 +144,7 @@ impl Dispatcher {
         };
         let best = (0..3).find(claimable);
         let offer = |seat: &Arc<Seat>| {
-            let (rank, jobs) = match self.view.halt_for(&seat.token_fingerprint) {
+            let (rank, _) = match self.view.halt_for(&seat.token_fingerprint) {
                 Some(halt) if halt.next_step > age => return None,
                 Some(halt) if !halt.trial => (best.unwrap_or(Priority::Normal.rank()), 1),
                 Some(_) => (best?, 1),
@@ -156,8 +155,7 @@ impl Dispatcher {
             };
             let (room, budget) =
                 (seat.room(), self.coordinator.directory.resolve(seat.budget.clone()));
-            let permits = jobs.min(room as u64).min(MOST_CLAIMED) as u16;
-            let need = Need { seat: seat.clone(), budget, rank, permits };
+            let need = Need { seat: seat.clone(), budget, rank };
             (room > 0 && only.is_none_or(|only| *only == need.budget)).then_some((room, need))
         };
         // Staying with the budget that is being waited for keeps its place in the queue.
@@ -175,7 +173,7 @@ impl Dispatcher {
         let Some(Need { seat, .. }) = self.need(Some(&granted.budget)) else { return Ok(0) };
         let worker = &seat.worker;
         let Some(waited) = worker.clock_at(granted.at) else { return Ok(0) };
-        let reserved = worker.reserve(granted.permits.into());
+        let reserved = worker.reserve(1);
         if reserved == 0 {
             return Ok(0);
         }
@@ -196,11 +194,11 @@ impl Dispatcher {
             claimed.inspect_err(|fault| worker.abandon(fault.clone()))?;
         self.see(view);
 
-        let assignment = |index: usize, attempt: String, stale_at: Instant| Assignment {
+        let assignment = |attempt: String, stale_at: Instant| Assignment {
             attempt,
             account: self.account.outbox.account().to_owned(),
             permit: Some(Permit {
-                id: granted.id(index as u16).to_string(),
+                id: granted.id().to_string(),
                 waited_seconds: waited.as_secs_f64(),
                 fresh_seconds: stale_at.saturating_duration_since(granted.at).as_secs_f64(),
                 cause: granted.cause.into(),
@@ -208,12 +206,12 @@ impl Dispatcher {
             ..Assignment::default()
         };
         let mut assignments =
-            Vec::from_iter(probe.then(|| assignment(0, id.clone(), granted.stale_at)));
-        for (index, job) in jobs.into_iter().enumerate() {
+            Vec::from_iter(probe.then(|| assignment(id.clone(), granted.stale_at)));
+        for job in jobs {
             trace::queued(&job.traceparent, &job.job_id, job.waited, granted, started);
             // A permit that goes stale when its job expires keeps a late login code from being written.
             let stale_at = granted.stale_at.min(started + job.expires_in.min(LOOK_AT_LEAST));
-            let assignment = assignment(index, job.attempt, stale_at);
+            let assignment = assignment(job.attempt, stale_at);
             assignments.push(Assignment {
                 job_id: job.job_id,
                 message: Some(job.message),

@@ -31,7 +31,7 @@ pub fn take(
         .as_ref()
         .map(|it| terms::notice(&coordinator.directory, it, &result.traceparent))
     {
-        let _ = coordinator.desk.report(notice, None);
+        let _ = coordinator.waiting.report(notice, None);
     }
     let account = coordinator.dispatcher(&result.account);
     let mut backlog = account.results.lock();

@@ -10,10 +10,10 @@ use tonic::Streaming;
 use super::terms;
 use crate::{
     Coordinator,
-    desk::{Reply, Ticket, Verdict},
     fault::Fault,
     streams::Sender,
     trace,
+    waiting::{Decision, Reply, Ticket},
 };
 
 /// Answers in one message, which keeps it well under the size that clients take.
@@ -24,8 +24,8 @@ struct Exchange {
     coordinator: Coordinator,
     /// The ticket and the traceparent of each ask that has no answer yet.
     open: HashMap<u64, (Ticket, String)>,
-    replies: mpsc::UnboundedSender<(u64, Verdict)>,
-    verdicts: mpsc::UnboundedReceiver<(u64, Verdict)>,
+    replies: mpsc::UnboundedSender<(u64, Decision)>,
+    verdicts: mpsc::UnboundedReceiver<(u64, Decision)>,
     answers: Vec<Answer>,
 }
 
@@ -65,7 +65,7 @@ impl Exchange {
         // Reports first: the asks beside them may need the slots that they free.
         for report in &request.reports {
             let notice = terms::notice(&shared.directory, report, "").map_err(Fault::from);
-            if let Err(error) = notice.and_then(|notice| shared.desk.report(notice, None)) {
+            if let Err(error) = notice.and_then(|notice| shared.waiting.report(notice, None)) {
                 tracing::debug!(%error, "report dropped");
             }
         }
@@ -78,7 +78,7 @@ impl Exchange {
             }
         }
         for (ticket, _) in request.cancels.iter().filter_map(|id| self.open.remove(id)) {
-            shared.desk.cancel(&ticket);
+            shared.waiting.cancel(&ticket);
         }
     }
 
@@ -87,7 +87,7 @@ impl Exchange {
             return Err(Invalid::new("id", "belongs to an ask that is still open").into());
         };
         let want = terms::want(&self.coordinator.directory, &request.unwrap_or_default())?;
-        let ticket = self.coordinator.desk.ask(want, Reply::Tagged(self.replies.clone(), id))?;
+        let ticket = self.coordinator.waiting.ask(want, Reply::Tagged(self.replies.clone(), id))?;
         entry.insert((
             ticket,
             if traceparent.len() == TRACEPARENT_BYTES { traceparent } else { String::new() },
@@ -95,14 +95,14 @@ impl Exchange {
         Ok(())
     }
 
-    fn answer(&mut self, id: u64, verdict: Verdict) {
+    fn answer(&mut self, id: u64, verdict: Decision) {
         let verdict = match (self.open.remove(&id), verdict) {
             (Some((_, traceparent)), Ok(granted)) => {
                 trace::waited_for_permit(&traceparent, &granted);
                 answer::Verdict::Permit(terms::permit(&granted))
             }
             (Some(_), Err(fault)) => answer::Verdict::Refusal(fault.into()),
-            (None, Ok(granted)) => return self.coordinator.desk.give_back(&granted, 0),
+            (None, Ok(granted)) => return self.coordinator.waiting.give_back(&granted),
             (None, Err(_)) => return,
         };
         self.answers.push(Answer { id, verdict: Some(verdict) });
@@ -111,7 +111,7 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.open.drain().for_each(|(_, (ticket, _))| self.coordinator.desk.cancel(&ticket));
+        self.open.drain().for_each(|(_, (ticket, _))| self.coordinator.waiting.cancel(&ticket));
         while let Ok((id, verdict)) = self.verdicts.try_recv() {
             self.answer(id, verdict);
         }

@@ -23,7 +23,7 @@ impl Permits for Coordinator {
     ) -> Result<Response<AcquireResponse>, Status> {
         self.call(("Permits", "Acquire"), Role::Permits, request, async |request| {
             self.directory.loaded().await?;
-            let granted = self.desk.wait(terms::want(&self.directory, &request)?)?.await?;
+            let granted = self.waiting.wait(terms::want(&self.directory, &request)?)?.await?;
             trace::waited_for_permit(
                 &ritmo_client::trace::traceparent(&tracing::Span::current()),
                 &granted,
@@ -40,7 +40,7 @@ impl Permits for Coordinator {
         self.call(("Permits", "Report"), Role::Permits, request, async |request| {
             let (receipt, stored) = oneshot::channel();
             let traceparent = ritmo_client::trace::traceparent(&tracing::Span::current());
-            self.desk
+            self.waiting
                 .report(terms::notice(&self.directory, &request, &traceparent)?, Some(receipt))?;
             stored.await.map_err(|_| Fault::Stopping)??;
             Ok(ReportResponse {})

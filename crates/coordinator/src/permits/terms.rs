@@ -1,4 +1,4 @@
-//! Reads the permit protocol's requests into the desk's terms, and writes its permits.
+//! Reads the permit protocol's requests into the terms of `waiting`, and writes its permits.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,9 +7,9 @@ use ritmo_proto::{AcquireRequest, Permit, Priority, ReportRequest, report_reques
 use ritmo_store::budget::Fate;
 
 use crate::{
-    desk::{Granted, Notice, Want},
     directory::Directory,
     trace,
+    waiting::{Granted, Notice, Want},
 };
 
 /// No request lasts this long, and a report this old changes nothing.
@@ -32,7 +32,7 @@ pub fn want(directory: &Directory, request: &AcquireRequest) -> Result<Want, Inv
         rank: priority.rank(),
         cost: request.cost.max(1),
         will_report: request.will_report,
-        most_permits: 1,
+        gives_up_on_pause: false,
         max_wait: Some(max_wait),
     })
 }
@@ -41,7 +41,7 @@ pub fn permit(granted: &Granted) -> Permit {
     // A grant that was under way for another may predate the one who gets it.
     let from = granted.at.max(granted.asked_at);
     Permit {
-        id: granted.id(0).to_string(),
+        id: granted.id().to_string(),
         waited_seconds: (from - granted.asked_at).as_secs_f64(),
         fresh_seconds: granted.stale_at.saturating_duration_since(from).as_secs_f64(),
         cause: granted.cause.into(),

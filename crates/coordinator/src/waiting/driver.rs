@@ -1,4 +1,4 @@
-//! Sends the lanes' steps to Redis, many to a call.
+//! Sends the budgets' steps to Redis, many to a call.
 
 use std::{pin::pin, time::Duration};
 
@@ -10,7 +10,7 @@ use ritmo_store::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::{Shared, lanes::Lanes};
+use super::{Shared, budgets::OpenBudgets};
 
 /// With one call running and one on its way, Redis is never idle, and steps gather meanwhile.
 const CALLS_IN_FLIGHT: usize = 2;
@@ -33,18 +33,18 @@ pub(super) async fn run(shared: &Shared, store: &Store) {
     loop {
         let now = Instant::now();
         let wake_at = {
-            let mut lanes = shared.lanes.lock();
+            let mut budgets = shared.budgets.lock();
             if tidy_at <= now {
-                lanes.forget_idle(now);
+                budgets.forget_idle(now);
                 tidy_at = now + TIDY_EVERY;
             }
-            let next_timer = lanes.run_timers(now);
+            let next_timer = budgets.run_timers(now);
             while calls.len() < most_calls
-                && let Some(call) = gather(&mut lanes, call_size, now)
+                && let Some(call) = gather(&mut budgets, call_size, now)
             {
                 calls.push(async move { (store.step(caller, &call.steps).await, call.budgets) });
             }
-            lanes.take_news();
+            budgets.take_news();
             next_timer.map_or(tidy_at, |time| time.min(tidy_at))
         };
         if wake_at != timer.deadline() {
@@ -52,11 +52,11 @@ pub(super) async fn run(shared: &Shared, store: &Store) {
         }
         tokio::select! {
             biased;
-            Some((result, budgets)) = calls.next() => {
-                let (mut lanes, now) = (shared.lanes.lock(), Instant::now());
-                for (index, id) in budgets.iter().enumerate() {
+            Some((result, ids)) = calls.next() => {
+                let (mut budgets, now) = (shared.budgets.lock(), Instant::now());
+                for (index, id) in ids.iter().enumerate() {
                     let stepped = result.as_ref().map(|all| &all[index]);
-                    lanes.update(id, |lane| lane.end_step(stepped, now));
+                    budgets.update(id, |budget| budget.end_step(stepped, now));
                 }
                 shared.progress.notify_waiters();
             }
@@ -66,12 +66,12 @@ pub(super) async fn run(shared: &Shared, store: &Store) {
     }
 }
 
-fn gather(lanes: &mut Lanes, call_size: usize, now: Instant) -> Option<Call> {
+fn gather(budgets: &mut OpenBudgets, call_size: usize, now: Instant) -> Option<Call> {
     let (mut call, mut size) = (Call::default(), 0);
     while size < call_size
-        && let Some(id) = lanes.pop_ready()
+        && let Some(id) = budgets.pop_ready()
     {
-        if let Some((step, its_size)) = lanes.update(&id, |lane| lane.start_step(now)) {
+        if let Some((step, its_size)) = budgets.update(&id, |budget| budget.start_step(now)) {
             size += its_size;
             call.steps.push(step);
             call.budgets.push(id);

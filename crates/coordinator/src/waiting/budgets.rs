@@ -1,4 +1,4 @@
-//! All lanes, with the list of those that need a step and the timers of the rest.
+//! All budgets, with the list of those that need a step and the timers of the rest.
 
 use std::{
     cmp::Reverse,
@@ -13,34 +13,34 @@ use tokio::time::Instant;
 
 use super::{
     Granted, Notice, Receipt, Want,
-    lane::Lane,
+    budget::OpenBudget,
     queue::{Place, Waiter},
 };
 use crate::{directory::Pace, fault::Fault};
 
-/// An idle lane keeps its latency history for this long.
+/// An idle budget keeps its latency history for this long.
 const KEEP_IDLE: Duration = Duration::from_secs(30);
 
 struct Entry {
-    lane: Lane,
+    budget: OpenBudget,
     listed: bool,
-    /// The one entry in the heap that counts. Others for this lane are left to run out.
+    /// The one entry in the heap that counts. Others for this budget are left to run out.
     timer: Option<Instant>,
 }
 
-pub struct Lanes {
+pub struct OpenBudgets {
     entries: HashMap<BudgetId, Box<Entry>>,
     ready: VecDeque<BudgetId>,
     timers: BinaryHeap<Reverse<(Instant, BudgetId)>>,
     pub waiters: usize,
     reports: usize,
-    /// The bound on waiters, and also on lanes and on unsent reports.
+    /// The bound on waiters, and also on budgets and on unsent reports.
     most: usize,
     news: bool,
     closed: bool,
 }
 
-impl Lanes {
+impl OpenBudgets {
     pub fn new(most: usize) -> Self {
         let (entries, ready, timers) = Default::default();
         Self { entries, ready, timers, waiters: 0, reports: 0, most, news: false, closed: false }
@@ -51,19 +51,23 @@ impl Lanes {
         mem::take(&mut self.news)
     }
 
-    /// Changes a lane, and keeps the counts, the list and the timers in step with it.
-    pub fn update<T>(&mut self, id: &BudgetId, change: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+    /// Changes a budget, and keeps the counts, the list and the timers in step with it.
+    pub fn update<T>(
+        &mut self,
+        id: &BudgetId,
+        change: impl FnOnce(&mut OpenBudget) -> T,
+    ) -> Option<T> {
         let entry = self.entries.get_mut(id)?;
-        let (waiters, reports) = (entry.lane.queue.len(), entry.lane.unsent_reports());
-        let result = change(&mut entry.lane);
-        self.waiters = self.waiters + entry.lane.queue.len() - waiters;
-        self.reports = self.reports + entry.lane.unsent_reports() - reports;
-        if entry.lane.wants_step() {
+        let (waiters, reports) = (entry.budget.queue.len(), entry.budget.unsent_reports());
+        let result = change(&mut entry.budget);
+        self.waiters = self.waiters + entry.budget.queue.len() - waiters;
+        self.reports = self.reports + entry.budget.unsent_reports() - reports;
+        if entry.budget.wants_step() {
             if !mem::replace(&mut entry.listed, true) {
                 self.news |= self.ready.is_empty();
                 self.ready.push_back(id.clone());
             }
-        } else if let Some(time) = entry.lane.next_tick()
+        } else if let Some(time) = entry.budget.next_tick()
             && entry.timer.is_none_or(|set| time < set)
         {
             entry.timer = Some(time);
@@ -78,8 +82,8 @@ impl Lanes {
             if self.entries.len() >= self.most.max(100_000) {
                 return Err(Fault::Overloaded("budgets"));
             }
-            let lane = Lane::new(id.clone(), pace.clone(), now);
-            self.entries.insert(id.clone(), Box::new(Entry { lane, listed: false, timer: None }));
+            let budget = OpenBudget::new(id.clone(), pace.clone(), now);
+            self.entries.insert(id.clone(), Box::new(Entry { budget, listed: false, timer: None }));
         }
         Ok(())
     }
@@ -93,12 +97,12 @@ impl Lanes {
             return Err(Fault::Overloaded("waiters (coordinator.max_waiters)"));
         }
         self.open(&want.budget, &want.pace, waiter.since)?;
-        self.update(&want.budget, |lane| lane.admit(want.rank, waiter))
+        self.update(&want.budget, |budget| budget.admit(want.rank, waiter))
             .unwrap_or(Err(Fault::Stopping))
     }
 
     pub fn cancel(&mut self, id: &BudgetId, place: Place) {
-        self.update(id, |lane| lane.cancel(place));
+        self.update(id, |budget| budget.cancel(place));
     }
 
     pub fn report(&mut self, notice: Notice, receipt: Option<Receipt>) -> Result<(), Fault> {
@@ -107,33 +111,33 @@ impl Lanes {
         }
         let (id, now) = (notice.permit.budget.clone(), Instant::now());
         self.open(&id, &notice.pace, now)?;
-        self.update(&id, |lane| lane.report(notice, receipt, now));
+        self.update(&id, |budget| budget.report(notice, receipt, now));
         Ok(())
     }
 
-    pub fn give_back(&mut self, granted: &Granted, used: u16) {
-        self.update(&granted.budget, |lane| lane.give_back(granted, used, Instant::now()));
+    pub fn give_back(&mut self, granted: &Granted) {
+        self.update(&granted.budget, |budget| budget.give_back(granted, Instant::now()));
     }
 
-    fn update_all(&mut self, change: impl Fn(&mut Lane)) {
-        let busy = self.entries.values().filter(|entry| !entry.lane.is_idle());
-        for id in busy.map(|entry| entry.lane.id.clone()).collect::<Vec<_>>() {
+    fn update_all(&mut self, change: impl Fn(&mut OpenBudget)) {
+        let busy = self.entries.values().filter(|entry| !entry.budget.is_idle());
+        for id in busy.map(|entry| entry.budget.id.clone()).collect::<Vec<_>>() {
             self.update(&id, &change);
         }
     }
 
     pub fn close(&mut self) {
         self.closed = true;
-        self.update_all(|lane| lane.refuse_all(&Fault::Stopping));
+        self.update_all(|budget| budget.refuse_all(&Fault::Stopping));
     }
 
     /// Returns whether no report is left.
     pub fn hurry_reports(&mut self) -> bool {
-        self.update_all(Lane::hurry_reports);
+        self.update_all(OpenBudget::hurry_reports);
         self.reports == 0
     }
 
-    /// The next lane that needs a step.
+    /// The next budget that needs a step.
     pub fn pop_ready(&mut self) -> Option<BudgetId> {
         let id = self.ready.pop_front()?;
         self.entries.get_mut(&id)?.listed = false;
@@ -150,8 +154,8 @@ impl Lanes {
                 .and_then(|entry| entry.timer.take_if(|set| *set == time))
                 .is_some()
             {
-                self.update(&id, |lane| {
-                    lane.next_tick().is_some_and(|tick| tick <= now).then(|| lane.tick(now))
+                self.update(&id, |budget| {
+                    budget.next_tick().is_some_and(|tick| tick <= now).then(|| budget.tick(now))
                 });
             }
         }
@@ -160,7 +164,7 @@ impl Lanes {
 
     pub fn forget_idle(&mut self, now: Instant) {
         self.entries.retain(|_, entry| {
-            entry.listed || !entry.lane.is_idle() || now < entry.lane.last_used + KEEP_IDLE
+            entry.listed || !entry.budget.is_idle() || now < entry.budget.last_used + KEEP_IDLE
         });
     }
 }

@@ -1,17 +1,17 @@
-//! Estimates waits from a lane's last forecast, and refuses those that cannot end in time.
+//! Estimates waits from a budget's last forecast, and refuses those that cannot end in time.
 
 use std::time::Duration;
 
 use ritmo_proto::Cause;
 use tokio::time::Instant;
 
-use super::Lane;
+use super::OpenBudget;
 use crate::{
-    desk::queue::{Place, Waiter},
     fault::Fault,
+    waiting::queue::{Place, Waiter},
 };
 
-impl Lane {
+impl OpenBudget {
     /// What one who asked at `since` was last kept waiting for.
     pub(super) fn cause_since(&self, since: Instant) -> Cause {
         let waited = self.forecast.filter(|(made, forecast)| since < *made + forecast.come_back);
@@ -64,6 +64,15 @@ impl Lane {
             refused.into_iter().for_each(|(place, fault)| self.refuse(place, fault));
         }
         self.judged = if self.due { cutoff } else { self.arrivals };
+    }
+
+    pub(super) fn refuse_on_pause(&mut self, cause: Cause, now: Instant) {
+        for rank in (0..3).filter(|_| cause != Cause::Budget) {
+            let leaving = self.queue.of_rank(rank, 0).filter(|(_, it)| it.gives_up_on_pause);
+            for place in leaving.map(|(place, _)| place).collect::<Vec<_>>() {
+                self.refuse(place, self.estimate(rank, 0, now));
+            }
+        }
     }
 
     /// Refuses all whose deadline is before `time`.

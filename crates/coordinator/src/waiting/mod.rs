@@ -1,11 +1,11 @@
-//! The desk where callers wait for permits and hand in reports.
+//! Where callers wait for permits and hand in reports.
 //!
-//! Waiters queue here, not in Redis. Each budget has a lane, which has at most one step in flight,
-//! and the steps of many lanes share a script call. So Redis works for permits, not for waiters.
+//! Waiters queue here, not in Redis. Each budget has a budget, which has at most one step in flight,
+//! and the steps of many budgets share a script call. So Redis works for permits, not for waiters.
 
+mod budget;
+mod budgets;
 mod driver;
-mod lane;
-mod lanes;
 mod queue;
 
 use std::{
@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use lanes::Lanes;
+use budgets::OpenBudgets;
 use parking_lot::Mutex;
 use queue::{Place, Waiter};
 use ritmo_core::{BudgetId, PermitId};
@@ -28,15 +28,15 @@ use tokio::{
 
 use crate::{directory::Pace, fault::Fault};
 
-/// A request for permits.
+/// A request for one permit.
 pub struct Want {
     pub budget: BudgetId,
     pub pace: Arc<Pace>,
     pub rank: usize,
     pub cost: u32,
     pub will_report: bool,
-    /// It takes from one up to this many, as they are free at its turn.
-    pub most_permits: u16,
+    /// Refused with [`Fault::Wait`] as soon as the budget is seen paused or throttled.
+    pub gives_up_on_pause: bool,
     /// `None` waits for ever, and zero only tries.
     pub max_wait: Option<Duration>,
 }
@@ -44,37 +44,34 @@ pub struct Want {
 #[derive(Debug)]
 pub struct Granted {
     pub budget: BudgetId,
-    first: u64,
-    cost: u32,
-    pub permits: u16,
+    number: u64,
     pub asked_at: Instant,
     /// The grant came no earlier than this.
     pub at: Instant,
     pub stale_at: Instant,
     pub cause: Cause,
+    /// The budget's present spacing.
+    pub gap: Duration,
 }
 
 impl Granted {
-    pub fn id(&self, index: u16) -> PermitId {
-        PermitId {
-            budget: self.budget.clone(),
-            number: self.first + u64::from(index) * u64::from(self.cost),
-        }
+    pub fn id(&self) -> PermitId {
+        PermitId { budget: self.budget.clone(), number: self.number }
     }
 }
 
-pub type Verdict = Result<Granted, Fault>;
+pub type Decision = Result<Granted, Fault>;
 
 /// Where a verdict goes.
 pub enum Reply {
-    Alone(oneshot::Sender<Verdict>),
+    Alone(oneshot::Sender<Decision>),
     /// To an Exchange stream, under the ask's id.
-    Tagged(mpsc::UnboundedSender<(u64, Verdict)>, u64),
+    Tagged(mpsc::UnboundedSender<(u64, Decision)>, u64),
 }
 
 impl Reply {
     /// Returns the verdict if nobody listens any more.
-    fn send(self, verdict: Verdict) -> Option<Verdict> {
+    fn send(self, verdict: Decision) -> Option<Decision> {
         match self {
             Self::Alone(sender) => sender.send(verdict).err(),
             Self::Tagged(sender, id) => sender.send((id, verdict)).err().map(|error| error.0.1),
@@ -100,34 +97,34 @@ pub struct Ticket {
 }
 
 #[derive(Clone)]
-pub struct Desk(Arc<Shared>);
+pub struct Waiting(Arc<Shared>);
 
 struct Shared {
-    lanes: Mutex<Lanes>,
-    /// Tells the driver that a lane needs a step, or an earlier timer.
+    budgets: Mutex<OpenBudgets>,
+    /// Tells the driver that a budget needs a step, or an earlier timer.
     bell: Notify,
-    /// Tells [`Desk::flush`] that a call has ended.
+    /// Tells [`Waiting::flush`] that a call has ended.
     progress: Notify,
 }
 
-impl Desk {
+impl Waiting {
     pub fn new(max_waiters: usize) -> Self {
         Self(Arc::new(Shared {
-            lanes: Mutex::new(Lanes::new(max_waiters)),
+            budgets: Mutex::new(OpenBudgets::new(max_waiters)),
             bell: Notify::new(),
             progress: Notify::new(),
         }))
     }
 
-    /// Steps the lanes until it is dropped.
+    /// Steps the budgets until it is dropped.
     pub async fn run(self, store: Store) {
         driver::run(&self.0, &store).await;
     }
 
-    fn with<T>(&self, change: impl FnOnce(&mut Lanes) -> T) -> T {
-        let mut lanes = self.0.lanes.lock();
-        let result = change(&mut lanes);
-        if lanes.take_news() {
+    fn with<T>(&self, change: impl FnOnce(&mut OpenBudgets) -> T) -> T {
+        let mut budgets = self.0.budgets.lock();
+        let result = change(&mut budgets);
+        if budgets.take_news() {
             self.0.bell.notify_one();
         }
         result
@@ -136,7 +133,7 @@ impl Desk {
     /// Joins the queue, or is refused at once.
     pub fn ask(&self, want: Want, reply: Reply) -> Result<Ticket, Fault> {
         let waiter = Waiter::new(&want, reply, Instant::now());
-        let place = self.with(|lanes| lanes.admit(&want, waiter))?;
+        let place = self.with(|budgets| budgets.admit(&want, waiter))?;
         Ok(Ticket { budget: want.budget, place })
     }
 
@@ -146,40 +143,38 @@ impl Desk {
         Ok(Wait {
             ticket: Some(self.ask(want, Reply::Alone(sender))?),
             verdict,
-            desk: self.clone(),
+            waiting: self.clone(),
         })
     }
 
     pub fn cancel(&self, ticket: &Ticket) {
-        self.with(|lanes| lanes.cancel(&ticket.budget, ticket.place));
+        self.with(|budgets| budgets.cancel(&ticket.budget, ticket.place));
     }
 
-    /// With a receipt the report goes at once. Without, it may wait for its lane's next step.
+    /// With a receipt the report goes at once. Without, it may wait for its budget's next step.
     pub fn report(&self, notice: Notice, receipt: Option<Receipt>) -> Result<(), Fault> {
-        self.with(|lanes| lanes.report(notice, receipt))
+        self.with(|budgets| budgets.report(notice, receipt))
     }
 
-    /// Frees the permits of a grant from index `used` on.
-    pub fn give_back(&self, granted: &Granted, used: u16) {
-        if used < granted.permits {
-            self.with(|lanes| lanes.give_back(granted, used));
-        }
+    /// Frees a permit that nobody will use.
+    pub fn give_back(&self, granted: &Granted) {
+        self.with(|budgets| budgets.give_back(granted));
     }
 
     pub fn waiters(&self) -> usize {
-        self.0.lanes.lock().waiters
+        self.0.budgets.lock().waiters
     }
 
     /// Refuses all waiters, now and from now on.
     pub fn close(&self) {
-        self.with(Lanes::close);
+        self.with(OpenBudgets::close);
     }
 
     /// Waits until Redis has every report.
     pub async fn flush(&self) {
         loop {
             let progress = self.0.progress.notified();
-            if self.with(Lanes::hurry_reports) {
+            if self.with(OpenBudgets::hurry_reports) {
                 return;
             }
             progress.await;
@@ -188,15 +183,15 @@ impl Desk {
 }
 
 pub struct Wait {
-    desk: Desk,
+    waiting: Waiting,
     ticket: Option<Ticket>,
-    verdict: oneshot::Receiver<Verdict>,
+    verdict: oneshot::Receiver<Decision>,
 }
 
 impl Future for Wait {
-    type Output = Verdict;
+    type Output = Decision;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Verdict> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Decision> {
         let verdict = std::task::ready!(Pin::new(&mut self.verdict).poll(context));
         self.ticket = None;
         Poll::Ready(verdict.unwrap_or(Err(Fault::Stopping)))
@@ -206,9 +201,9 @@ impl Future for Wait {
 impl Drop for Wait {
     fn drop(&mut self) {
         let Some(ticket) = &self.ticket else { return };
-        self.desk.cancel(ticket);
+        self.waiting.cancel(ticket);
         if let Ok(Ok(granted)) = self.verdict.try_recv() {
-            self.desk.give_back(&granted, 0);
+            self.waiting.give_back(&granted);
         }
     }
 }

@@ -39,7 +39,7 @@ struct Flight {
     cutoff: u64,
 }
 
-pub struct Lane {
+pub struct OpenBudget {
     pub id: BudgetId,
     pub budget: Budget,
     pace: Arc<Pace>,
@@ -61,7 +61,7 @@ pub struct Lane {
     pub last_used: Instant,
 }
 
-impl Lane {
+impl OpenBudget {
     pub fn new(id: BudgetId, pace: Arc<Pace>, now: Instant) -> Self {
         let budget = Budget::new(&id, pace.plan.clone());
         Self {
@@ -111,6 +111,8 @@ impl Lane {
     }
 
     pub fn admit(&mut self, rank: usize, waiter: Waiter) -> Result<Place, Fault> {
+        let paused = self.forecast.is_some_and(|(_, it)| it.cause != ritmo_proto::Cause::Budget);
+        self.due |= paused && waiter.gives_up_on_pause;
         if self.forecast.is_some() && self.queue.first().is_some_and(|(best, _)| best <= rank) {
             // Redis has been asked for those ahead, and its answer holds for this one too.
             if let Some(fault) =
@@ -148,22 +150,10 @@ impl Lane {
         self.reports.push(Unsent { report, received: now, answered_ago, receipt });
     }
 
-    /// Last first, since only the newest permit can give its turn back too.
-    pub fn give_back(&mut self, granted: &Granted, used: u16, now: Instant) {
-        for index in (used..granted.permits).rev() {
-            let (permit, pace) = (granted.id(index), self.pace.clone());
-            self.report(
-                Notice {
-                    permit,
-                    pace,
-                    fate: Fate::Unused,
-                    latency: None,
-                    answered_ago: Duration::ZERO,
-                },
-                None,
-                now,
-            );
-        }
+    pub fn give_back(&mut self, granted: &Granted, now: Instant) {
+        let (permit, pace, fate) = (granted.id(), self.pace.clone(), Fate::Unused);
+        let notice = Notice { permit, pace, fate, latency: None, answered_ago: Duration::ZERO };
+        self.report(notice, None, now);
     }
 
     pub fn tick(&mut self, now: Instant) {
@@ -216,6 +206,7 @@ impl Lane {
             Some(forecast) => {
                 self.come_back = Some(now + forecast.come_back);
                 self.judge(flight.cutoff, now);
+                self.refuse_on_pause(forecast.cause, now);
                 self.refuse_until(now + forecast.next_turn, now);
             }
             None => self.due |= !self.queue.is_empty(),
@@ -231,33 +222,27 @@ impl Lane {
                 let head = self.queue.head(ask.rank).filter(|(_, waiter)| waiter.fits(ask));
                 let place = head.map(|(place, _)| place);
                 let waiter = place.and_then(|place| self.queue.remove(place));
-                let permits = waiter.as_ref().map_or(left, |waiter| waiter.most_permits.min(left));
                 let asked_at = waiter.as_ref().map_or(now, |waiter| waiter.since);
                 let cause = self.cause_since(asked_at);
                 let granted = Granted {
                     budget: self.id.clone(),
-                    first,
-                    cost,
-                    permits,
+                    number: first,
+                    gap: self.forecast.map_or(Duration::ZERO, |(_, forecast)| forecast.gap),
                     asked_at,
                     at,
                     stale_at,
                     cause,
                 };
-                (first, left) = (first + u64::from(permits) * u64::from(cost), left - permits);
+                (first, left) = (first + u64::from(cost), left - 1);
                 let unwanted = match waiter {
                     Some(waiter) => {
-                        self.pace.meter.granted(
-                            ask.rank,
-                            permits,
-                            now.saturating_duration_since(asked_at),
-                        );
+                        self.pace.meter.granted(ask.rank, now.saturating_duration_since(asked_at));
                         waiter.reply.send(Ok(granted)).and_then(Result::ok)
                     }
                     None => Some(granted),
                 };
                 if let Some(granted) = unwanted {
-                    self.give_back(&granted, 0, now);
+                    self.give_back(&granted, now);
                 }
             }
             // Redis passes over a request that can never fit, so it must not stay at the head.

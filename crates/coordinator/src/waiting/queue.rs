@@ -19,19 +19,19 @@ pub struct Waiter {
     pub deadline: Option<Instant>,
     pub cost: u32,
     pub will_report: bool,
-    pub most_permits: u16,
+    pub gives_up_on_pause: bool,
 }
 
 impl Waiter {
     pub fn new(want: &Want, reply: Reply, now: Instant) -> Self {
-        let Want { cost, will_report, most_permits, max_wait, .. } = *want;
+        let Want { cost, will_report, gives_up_on_pause, max_wait, .. } = *want;
         Self {
             reply,
             since: now,
             deadline: max_wait.map(|wait| now + wait),
             cost,
             will_report,
-            most_permits,
+            gives_up_on_pause,
         }
     }
 
@@ -106,16 +106,15 @@ impl Queue {
             let second = waiters.peek().map_or(now, |waiter| waiter.since);
             let mut ask = Ask {
                 rank,
-                permits: head.most_permits,
+                permits: 1,
                 cost: head.cost,
                 will_report: head.will_report,
                 backlog: self.backlog[rank].try_into().unwrap_or(u32::MAX),
                 ages: [head.since, second].map(|since| now.saturating_duration_since(since)),
             };
-            while let Some(waiter) =
-                waiters.next_if(|waiter| ask.permits < MOST_ASKED && waiter.fits(&ask))
+            while waiters.next_if(|waiter| ask.permits < MOST_ASKED && waiter.fits(&ask)).is_some()
             {
-                ask.permits += waiter.most_permits;
+                ask.permits += 1;
             }
             Some(ask)
         };
