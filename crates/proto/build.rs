@@ -1,14 +1,20 @@
 //! Compiles the `.proto` files with protox, so that building needs no protoc.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::{
+    env,
+    error::Error,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    // `proto` links to the top-level folder, which `cargo package` copies in.
-    println!("cargo::rerun-if-changed=proto");
-    let descriptors =
-        protox::compile(["ritmo/v1/admin.proto", "ritmo/v1/outbox.proto"], ["proto"])?;
+    // `proto` links to the top-level folder, which `cargo package` copies in. A checkout without
+    // symbolic links, as on Windows, has a plain file in its place.
+    let folder = if Path::new("proto").is_dir() { "proto" } else { "../../proto" };
+    println!("cargo::rerun-if-changed={folder}");
+    let descriptors = protox::compile(["ritmo/v1/admin.proto", "ritmo/v1/outbox.proto"], [folder])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     // A derived `Debug` would put numbers and texts into any log that prints a job.

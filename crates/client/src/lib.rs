@@ -67,7 +67,6 @@ mod layer;
 mod outbox;
 mod permit;
 pub mod report;
-pub mod trace;
 
 pub use acquire::Acquire;
 pub use budget::Budget;
@@ -75,8 +74,9 @@ pub use client::{AdminClient, Builder, Client, OutboxClient};
 pub use coordinators::Transport;
 pub use error::Error;
 pub use layer::{Pace, PaceLayer};
-pub use outbox::{Watch, random_key};
+pub use outbox::Watch;
 pub use permit::Permit;
+pub use ritmo_core::{random_key, trace};
 pub use ritmo_proto::{self as proto, Cause, Message, Priority};
 pub use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 

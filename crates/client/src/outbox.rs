@@ -1,10 +1,8 @@
 //! Queues messages and follows them.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    time::Duration,
-};
+use std::time::Duration;
 
+use ritmo_core::random_key;
 use ritmo_proto::{
     Batch, EnqueueRequest, Enqueued, Message, WatchRequest, WatchResponse, watch_request::Subject,
     watch_response::Update,
@@ -62,13 +60,6 @@ fn with_key(mut message: Message) -> Message {
         message.key = random_key();
     }
     message
-}
-
-/// A key that no other message has.
-pub fn random_key() -> String {
-    // The system seeds `RandomState`, so replicas that start in step still differ.
-    let random = RandomState::new();
-    format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1))
 }
 
 /// The changes of a job or a batch. It moves to another coordinator when its own goes away.

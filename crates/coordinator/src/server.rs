@@ -1,15 +1,17 @@
 //! Serves gRPC, and keeps up with Redis meanwhile.
 
-use std::{pin::pin, time::Duration};
+use std::{convert::Infallible, pin::pin, time::Duration};
 
+use futures_util::stream::unfold;
 use ritmo_core::bounds;
+use ritmo_listener::{Acceptor, Silence};
 use ritmo_proto::{
     admin_server::AdminServer, outbox_server::OutboxServer, permits_server::PermitsServer,
 };
 use ritmo_store::Hint;
 use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tonic::transport::{Error, Server, server::TcpIncoming};
+use tonic::transport::{Error, Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::Coordinator;
@@ -18,6 +20,13 @@ use crate::Coordinator;
 /// coordinators get their share. Its open calls and streams go on.
 const CONNECTION_AGE: Duration = Duration::from_secs(120);
 const STREAMS_PER_CONNECTION: u32 = 100_000;
+const PING_EVERY: Duration = Duration::from_secs(10);
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
+/// Pings begin only after the TLS and HTTP/2 handshakes, so those need a limit of their own.
+const SILENCE: Silence = Silence {
+    at_first: Duration::from_secs(5),
+    later: Some(PING_EVERY.saturating_add(PING_TIMEOUT)),
+};
 /// How long a stop waits for open calls, and then for reports to reach Redis.
 const LINGER: Duration = Duration::from_secs(3);
 /// The timer behind hints about the registry.
@@ -38,8 +47,8 @@ impl Coordinator {
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
             // Waiters may all cancel at once, which must not look like an attack.
             .http2_max_pending_accept_reset_streams(Some(STREAMS_PER_CONNECTION as usize))
-            .http2_keepalive_interval(Some(Duration::from_secs(10)))
-            .http2_keepalive_timeout(Some(Duration::from_secs(20)));
+            .http2_keepalive_interval(Some(PING_EVERY))
+            .http2_keepalive_timeout(Some(PING_TIMEOUT));
         if let Some(tls) = self.tls.clone() {
             server = server.tls_config(tls)?;
         }
@@ -54,7 +63,10 @@ impl Coordinator {
                 OutboxServer::new(self.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
             )
             .add_service(AdminServer::new(self.clone()));
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let incoming =
+            unfold(Acceptor::new(listener, "coordinator", SILENCE), async |mut listener| {
+                Some((Ok::<_, Infallible>(listener.accept().await), listener))
+            });
         let mut serving =
             pin!(router.serve_with_incoming_shutdown(incoming, self.stopping.cancelled()));
 

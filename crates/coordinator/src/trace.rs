@@ -6,7 +6,7 @@ use opentelemetry::{
     Context, KeyValue, global,
     trace::{Link, Span as _, SpanKind, TraceContextExt, Tracer},
 };
-use ritmo_client::trace;
+use ritmo_core::trace;
 use ritmo_proto::Cause;
 use tokio::time::Instant;
 use tonic::metadata::MetadataMap;

@@ -12,11 +12,14 @@ pub mod message;
 mod orders;
 pub mod outcome;
 pub mod provider;
+mod random;
+pub mod trace;
 
 pub use budget::{BudgetId, Fingerprint, PermitId};
 pub use limit::Limit;
 pub use orders::Orders;
 pub use provider::{Provider, Providers};
+pub use random::random_key;
 
 /// A fault in a caller's input. It never repeats a token, a number or a text.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

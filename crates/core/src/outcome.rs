@@ -26,9 +26,9 @@ const RECIPIENT_PHRASES: &[&str] =
     &["recipient", "phonenumber", "invalidnumber", "onwhatsapp", "destinat"];
 const WRONG_SHAPE: &[&str] = &["required", "missing", "string", "shouldnot", "obrigat"];
 
-/// How an attempt ended.
+/// What the end of an attempt means.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Verdict {
+pub struct Meaning {
     pub outcome: Outcome,
     /// The provider's error code, or Ritmo's own word. Safe to log.
     pub code: String,
@@ -36,26 +36,26 @@ pub struct Verdict {
     pub message_id: String,
 }
 
-impl Verdict {
+impl Meaning {
     pub fn new(outcome: Outcome, code: impl Into<String>) -> Self {
         Self { outcome, code: code.into(), message_id: String::new() }
     }
 }
 
 /// Judges the answer to a send. The body may be anything, or cut short.
-pub fn of_send(instance: &Instance, status: u16, headers: &HeaderMap, body: &[u8]) -> Verdict {
+pub fn of_send(instance: &Instance, status: u16, headers: &HeaderMap, body: &[u8]) -> Meaning {
     let body = serde_json::from_slice(body).unwrap_or_default();
     if !(200..300).contains(&status) {
         return of_error(instance, status, headers, &body);
     }
     let id = find(&body, &instance.config().message_id, MESSAGE_IDS);
     let id = id.filter(|id| id.len() <= 256 && id.bytes().all(|byte| byte.is_ascii_graphic()));
-    Verdict { message_id: id.unwrap_or_default(), ..Verdict::new(Outcome::Sent, "") }
+    Meaning { message_id: id.unwrap_or_default(), ..Meaning::new(Outcome::Sent, "") }
 }
 
 /// Judges the answer to a probe. A 2xx looks well unless it clearly says otherwise: a list may be
 /// paged and a state may be new to us, and the trial send that follows will tell.
-pub fn of_probe(instance: &Instance, status: u16, headers: &HeaderMap, body: &[u8]) -> Verdict {
+pub fn of_probe(instance: &Instance, status: u16, headers: &HeaderMap, body: &[u8]) -> Meaning {
     let body = serde_json::from_slice(body).unwrap_or_default();
     if !(200..300).contains(&status) {
         return of_error(instance, status, headers, &body);
@@ -74,36 +74,36 @@ pub fn of_probe(instance: &Instance, status: u16, headers: &HeaderMap, body: &[u
         Some(listed || NOT_CONNECTED.contains(&letters(&state).as_str()))
     };
     match not_connected() {
-        Some(true) => Verdict::new(Outcome::BadAccount, "not_connected"),
-        _ => Verdict::new(Outcome::Sent, ""),
+        Some(true) => Meaning::new(Outcome::BadAccount, "not_connected"),
+        _ => Meaning::new(Outcome::Sent, ""),
     }
 }
 
-fn of_error(instance: &Instance, status: u16, headers: &HeaderMap, body: &Value) -> Verdict {
+fn of_error(instance: &Instance, status: u16, headers: &HeaderMap, body: &Value) -> Meaning {
     let code = find(body, &instance.config().error_code, CODES).filter(|code| is_safe(code));
     let word = letters(code.as_deref().unwrap_or_default());
     let text = letters(&find(body, &None, MESSAGES).unwrap_or_default());
-    let verdict = |outcome| Verdict::new(outcome, code.clone().unwrap_or(format!("http_{status}")));
+    let meaning = |outcome| Meaning::new(outcome, code.clone().unwrap_or(format!("http_{status}")));
     if instance.provider().plan.throttles(status, headers::has_retry_after(headers)) {
-        return verdict(Outcome::Throttled);
+        return meaning(Outcome::Throttled);
     }
     let about_sender = holds(&word, SENDERS);
     let disconnected = holds(&word, NOT_CONNECTED) && !word.contains("recipient");
     match status {
-        300..400 => Verdict::new(Outcome::Unknown, "redirect"),
-        401 => verdict(Outcome::BadToken),
-        402 | 403 => verdict(Outcome::BadAccount),
-        400..500 if disconnected || holds(&word, PLAN_LIMITS) => verdict(Outcome::BadAccount),
-        400..500 if about_sender && word.contains("notfound") => verdict(Outcome::BadAccount),
-        400..500 if says_not_connected(&text) => Verdict::new(Outcome::BadAccount, "not_connected"),
-        400..500 if blames_recipient(&word, &text) => verdict(Outcome::BadRecipient),
+        300..400 => Meaning::new(Outcome::Unknown, "redirect"),
+        401 => meaning(Outcome::BadToken),
+        402 | 403 => meaning(Outcome::BadAccount),
+        400..500 if disconnected || holds(&word, PLAN_LIMITS) => meaning(Outcome::BadAccount),
+        400..500 if about_sender && word.contains("notfound") => meaning(Outcome::BadAccount),
+        400..500 if says_not_connected(&text) => Meaning::new(Outcome::BadAccount, "not_connected"),
+        400..500 if blames_recipient(&word, &text) => meaning(Outcome::BadRecipient),
         // A 404 that names something else, such as a quoted message, is one job's fault.
-        404 if matches!(word.as_str(), "" | "notfound") => verdict(Outcome::BadAccount),
-        400..500 => verdict(Outcome::Rejected),
+        404 if matches!(word.as_str(), "" | "notfound") => meaning(Outcome::BadAccount),
+        400..500 => meaning(Outcome::Rejected),
         // The job will be sent again, so only a code that rules out a delivery will do:
         // "disconnected" may have happened midway.
-        500..600 if about_sender && word.ends_with("notconnected") => verdict(Outcome::BadAccount),
-        _ => verdict(Outcome::Unknown),
+        500..600 if about_sender && word.ends_with("notconnected") => meaning(Outcome::BadAccount),
+        _ => meaning(Outcome::Unknown),
     }
 }
 

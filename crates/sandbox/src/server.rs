@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use ritmo_core::Limit;
+use ritmo_listener::{Acceptor, Silence};
 use serde::Deserialize;
 use tokio::{net::TcpListener, sync::oneshot};
 
@@ -17,6 +18,8 @@ use crate::{
 };
 
 const BODY_BYTES: usize = 128 << 20;
+/// As nginx's default.
+const SILENCE: Silence = Silence::at_first(Duration::from_secs(60));
 
 type Cut = Box<dyn std::error::Error + Send + Sync>;
 
@@ -52,13 +55,9 @@ pub fn spawn(
 }
 
 async fn accept(listener: TcpListener, shared: Shared) {
+    let mut listener = Acceptor::new(listener, "sandbox", SILENCE);
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely: let some connections end.
-            wait(Duration::from_millis(10)).await;
-            continue;
-        };
-        let _ = stream.set_nodelay(true);
+        let stream = listener.accept().await;
         let shared = shared.clone();
         let service = service_fn(move |request| answer(request, shared.clone()));
         // As at a real provider, a request that was written arrives even if its sender dies.

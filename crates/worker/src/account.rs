@@ -5,14 +5,11 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use prometheus_client::registry::Registry;
 use ritmo_core::{Invalid, Providers, bounds, provider::Instance};
 use ritmo_proto::Serving;
+use ritmo_send::{SendMetrics, Sender};
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use crate::{
-    SendMetrics,
-    send::Sender,
-    token::{Source, Token},
-};
+use crate::token::{Source, Token};
 
 /// An `[accounts.NAME]` table.
 #[derive(Debug, Clone, Deserialize)]

@@ -7,10 +7,11 @@ use std::{
 
 use ritmo_client::Client;
 use ritmo_core::{Invalid, Providers, bounds};
+use ritmo_send::SendMetrics;
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{AccountConfig, SendMetrics, account::Account};
+use crate::{AccountConfig, account::Account};
 
 mod attempt;
 mod held;

@@ -177,7 +177,7 @@ impl Dispatcher {
         if reserved == 0 {
             return Ok(0);
         }
-        let (id, started) = (ritmo_client::random_key(), Instant::now());
+        let (id, started) = (ritmo_core::random_key(), Instant::now());
         let (least, most) = (*seat.bulk_gap.start(), *seat.bulk_gap.end());
         let claim = Claim {
             id: &id,

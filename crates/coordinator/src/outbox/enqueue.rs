@@ -24,7 +24,7 @@ pub async fn enqueue(
         message::normalize(message)
             .map_err(|invalid| invalid.within(&format!("messages[{place}]")))?;
         if message.key.is_empty() {
-            message.key = ritmo_client::random_key();
+            message.key = ritmo_core::random_key();
         }
     }
     coordinator.directory.account(&account).await?;

@@ -149,7 +149,7 @@ pub async fn retry(
     bounds::label("by", &request.by)?;
     bounds::label("request_id", &request.request_id)?;
     let request_id =
-        if request.request_id.is_empty() { ritmo_client::random_key() } else { request.request_id };
+        if request.request_id.is_empty() { ritmo_core::random_key() } else { request.request_id };
     let by = if request.by.is_empty() { "unnamed" } else { &request.by };
     let retry = Change::Retry { by, request_id: &request_id };
     let changed =

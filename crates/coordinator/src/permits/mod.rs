@@ -25,7 +25,7 @@ impl Permits for Coordinator {
             self.directory.loaded().await?;
             let granted = self.waiting.wait(terms::want(&self.directory, &request)?)?.await?;
             trace::waited_for_permit(
-                &ritmo_client::trace::traceparent(&tracing::Span::current()),
+                &ritmo_core::trace::traceparent(&tracing::Span::current()),
                 &granted,
             );
             Ok(AcquireResponse { permit: Some(terms::permit(&granted)) })
@@ -39,7 +39,7 @@ impl Permits for Coordinator {
     ) -> Result<Response<ReportResponse>, Status> {
         self.call(("Permits", "Report"), Role::Permits, request, async |request| {
             let (receipt, stored) = oneshot::channel();
-            let traceparent = ritmo_client::trace::traceparent(&tracing::Span::current());
+            let traceparent = ritmo_core::trace::traceparent(&tracing::Span::current());
             self.waiting
                 .report(terms::notice(&self.directory, &request, &traceparent)?, Some(receipt))?;
             stored.await.map_err(|_| Fault::Stopping)??;

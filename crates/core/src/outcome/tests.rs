@@ -8,11 +8,11 @@ fn instance(provider: &str) -> Instance {
     Instance::new(Providers::new([].into()).unwrap().get(provider).unwrap(), "mine").unwrap()
 }
 
-fn judge(status: u16, body: &str) -> Verdict {
+fn judge(status: u16, body: &str) -> Meaning {
     of_send(&instance("zapster"), status, &HeaderMap::new(), body.as_bytes())
 }
 
-fn error(status: u16, code: &str, message: &str) -> Verdict {
+fn error(status: u16, code: &str, message: &str) -> Meaning {
     judge(status, &json!({ "errors": [{ "code": code, "message": message }] }).to_string())
 }
 
@@ -27,7 +27,7 @@ fn any_2xx_is_sent_whatever_its_body() {
         ("<html>", ""),
         ("", ""),
     ] {
-        assert_eq!(judge(202, body), Verdict { message_id: id.into(), ..Verdict::new(Sent, "") });
+        assert_eq!(judge(202, body), Meaning { message_id: id.into(), ..Meaning::new(Sent, "") });
     }
 }
 
@@ -53,16 +53,16 @@ fn each_error_has_the_outcome_of_its_row() {
         (500, "instance_disconnected", "Instance is not connected", Unknown),
         (503, "INTERNAL_ERROR", "", Unknown),
     ] {
-        assert_eq!(error(status, code, message), Verdict::new(outcome, code));
+        assert_eq!(error(status, code, message), Meaning::new(outcome, code));
     }
-    assert_eq!(judge(504, "<h1>Gateway Timeout</h1>"), Verdict::new(Unknown, "http_504"));
-    assert_eq!(judge(302, ""), Verdict::new(Unknown, "redirect"));
+    assert_eq!(judge(504, "<h1>Gateway Timeout</h1>"), Meaning::new(Unknown, "http_504"));
+    assert_eq!(judge(302, ""), Meaning::new(Unknown, "redirect"));
 }
 
 #[test]
 fn free_text_can_say_that_the_instance_is_not_connected() {
     for message in ["The instance xy9 is not connected.", "Instância não está conectada"] {
-        assert_eq!(error(400, "bad_request", message), Verdict::new(BadAccount, "not_connected"));
+        assert_eq!(error(400, "bad_request", message), Meaning::new(BadAccount, "not_connected"));
     }
 }
 

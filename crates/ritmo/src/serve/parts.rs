@@ -10,8 +10,10 @@ use ritmo_core::{
     Invalid, Providers,
     access::{Keys, Role},
 };
+use ritmo_proxy::{Proxy, ProxySettings};
+use ritmo_send::SendMetrics;
 use ritmo_store::RedisConfig;
-use ritmo_worker::{Proxy, ProxySettings, SendMetrics, Worker, WorkerSettings};
+use ritmo_worker::{Worker, WorkerSettings};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::{
     net::{TcpListener, TcpSocket},

@@ -11,15 +11,18 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use ritmo_coordinator::Coordinator;
 use ritmo_core::access::{Denied, Keys, Role};
+use ritmo_listener::{Acceptor, Silence};
 use tokio::{
     net::TcpListener,
     sync::{Semaphore, watch},
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 
 /// Probes and scrapers need a handful. The rest of the file descriptors are for real work.
 const CONNECTIONS: usize = 256;
+/// They speak at once, and a silent connection keeps them from one of those places.
+const SILENCE: Silence = Silence::at_first(Duration::from_secs(2));
 /// Under Prometheus's own 10 s, so that a slow Redis costs only the fleet-wide gauges.
 const REFRESH: Duration = Duration::from_secs(5);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -38,12 +41,10 @@ impl Endpoints {
     /// Serves until the process ends, so that probes get their answers during a drain.
     pub async fn serve(self, listener: TcpListener) {
         let endpoints = Arc::new(self);
+        let mut listener = Acceptor::new(listener, "telemetry", SILENCE);
         let room = Arc::new(Semaphore::new(CONNECTIONS));
         while let Ok(place) = room.clone().acquire_owned().await {
-            let Ok((stream, _)) = listener.accept().await else {
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            };
+            let stream = listener.accept().await;
             let endpoints = endpoints.clone();
             tokio::spawn(async move {
                 let service = service_fn(|request| endpoints.answer(request));

@@ -12,14 +12,14 @@ use ritmo_client::{
 };
 use ritmo_core::{
     headers,
-    outcome::{self, Verdict},
+    outcome::{self, Meaning},
 };
 use ritmo_proto::{Assignment, Message, Outcome, WorkResult};
+use ritmo_send::{Ending, Failure};
 use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::roster::Served;
-use crate::send::{Ending, Failure};
 
 /// How long a throttled answer's body may take. It only gives a code, and the fleet's pause waits.
 const THROTTLED_BODY: Duration = Duration::from_millis(100);
@@ -50,8 +50,8 @@ pub(super) async fn run(served: Arc<Served>, assignment: Assignment, opened: Ins
     let span = served.account.sender.span(method, Some(served.account.instance.route(probe)));
     trace::set_parent(&span, &traceparent);
     let message = (!probe).then(|| message.unwrap_or_default());
-    let (verdict, fate) = send(&served, message, stale_at).instrument(span.clone()).await;
-    let Verdict { outcome, code, message_id } = verdict;
+    let (meaning, fate) = send(&served, message, stale_at).instrument(span.clone()).await;
+    let Meaning { outcome, code, message_id } = meaning;
     if !span.is_disabled() {
         span.record("ritmo.job", &result.job_id).record("ritmo.outcome", outcome.word());
         span.record("ritmo.code", Some(&code).filter(|code| !code.is_empty()));
@@ -72,25 +72,25 @@ pub(super) async fn run(served: Arc<Served>, assignment: Assignment, opened: Ins
 }
 
 /// Without a message, it probes.
-async fn send(served: &Served, message: Option<Message>, stale_at: Instant) -> (Verdict, Fate) {
+async fn send(served: &Served, message: Option<Message>, stale_at: Instant) -> (Meaning, Fate) {
     let Served { account, token } = served;
     // A worker that has fallen behind catches up only if it builds no request that it cannot send.
     if Instant::now() >= stale_at {
-        return (Verdict::new(Outcome::Returned, Failure::Stale.word()), Fate::Unused);
+        return (Meaning::new(Outcome::Returned, Failure::Stale.word()), Fate::Unused);
     }
     let request = match message.as_ref().map(|message| account.instance.send(message)) {
         Some(Ok(request)) => Some(request),
         Some(Err(fault)) => {
             let code = format!("unsupported_{}", fault.field);
-            return (Verdict::new(Outcome::Rejected, code), Fate::Unused);
+            return (Meaning::new(Outcome::Rejected, code), Fate::Unused);
         }
         None => account.instance.probe(),
     };
     // With no way to probe, only the trial send can tell.
-    let Some(mut request) = request else { return (Verdict::new(Outcome::Sent, ""), Fate::Unused) };
+    let Some(mut request) = request else { return (Meaning::new(Outcome::Sent, ""), Fate::Unused) };
     request.headers_mut().insert(&token.header.0, token.header.1.clone());
     let Ending { answer, fate } = account.sender.send(request.map(Bytes::from), stale_at).await;
-    let verdict = match answer {
+    let meaning = match answer {
         Ok(response) => {
             let (head, body) = response.into_parts();
             let judge = if message.is_some() { outcome::of_send } else { outcome::of_probe };
@@ -100,14 +100,14 @@ async fn send(served: &Served, message: Option<Message>, stale_at: Instant) -> (
             } else {
                 body.read().await
             };
-            let mut verdict = judge(&account.instance, status, &head.headers, &body);
+            let mut meaning = judge(&account.instance, status, &head.headers, &body);
             // A provider that echoes its input could put a secret where a code belongs.
-            if token.shows_in(&verdict.code)
-                || message.is_some_and(|sent| sent.text == verdict.code)
+            if token.shows_in(&meaning.code)
+                || message.is_some_and(|sent| sent.text == meaning.code)
             {
-                verdict.code.clear();
+                meaning.code.clear();
             }
-            verdict
+            meaning
         }
         Err(failure) => {
             let outcome = match failure {
@@ -115,8 +115,8 @@ async fn send(served: &Served, message: Option<Message>, stale_at: Instant) -> (
                 Failure::Unreachable(_) => Outcome::Unreachable,
                 Failure::Unanswered { .. } => Outcome::Unknown,
             };
-            Verdict::new(outcome, failure.word())
+            Meaning::new(outcome, failure.word())
         }
     };
-    (verdict, fate)
+    (meaning, fate)
 }

@@ -7,8 +7,9 @@ use ritmo_client::Client;
 use ritmo_core::{Providers, provider::ProviderConfig};
 use ritmo_proto::{outbox_server::*, *};
 use ritmo_sandbox::{Sandbox, Settings};
+use ritmo_send::SendMetrics;
 use ritmo_testkit::PATIENCE;
-use ritmo_worker::{SendMetrics, Worker, WorkerSettings};
+use ritmo_worker::{Worker, WorkerSettings};
 use tempfile::TempDir;
 use tokio::{
     sync::{mpsc, watch},

@@ -7,21 +7,21 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::
 use hyper::body::Incoming;
 use ritmo_client::{Cause, Permit, trace};
 use ritmo_core::access::Role;
+use ritmo_send::{AnswerBody, Ending, Failure, Sender};
 use tracing::{Instrument, field::Empty};
 
-use super::{
-    Shared,
-    call::{self, Call},
+use crate::{
+    Forwarder,
+    call::{self, PermitOptions},
     reply::{self, Mark, Refusal, ReplyBody},
 };
-use crate::send::{AnswerBody, Ending, Failure, Sender};
 
 /// Permits that may go stale once the wait is used up. The first leaves a connection for the next.
 const LATE_TRIES: u32 = 3;
 
-type Reply = (Response<ReplyBody>, Mark);
+type MarkedAnswer = (Response<ReplyBody>, Mark);
 
-impl Shared {
+impl Forwarder {
     /// Dropping this, as hyper does when the caller hangs up, cancels the wait and sends nothing.
     pub(super) async fn answer(
         &self,
@@ -71,12 +71,12 @@ impl Shared {
         mut head: Parts,
         body: Incoming,
         sender: Option<&Sender>,
-    ) -> Result<Reply, Refusal> {
+    ) -> Result<MarkedAnswer, Refusal> {
         let key = head.headers.get("ritmo-key").map(HeaderValue::as_bytes);
         self.settings.keys.allow(key, Role::Permits)?;
         let sender = sender.ok_or_else(|| self.no_such_provider())?;
         let chunked = head.headers.contains_key(header::TRANSFER_ENCODING);
-        let call = Call::read(&mut head, sender, self.settings.max_wait)?;
+        let call = PermitOptions::read(&mut head, sender, self.settings.max_wait)?;
         let body = self.until_closing(self.bodies.read(body)).await?;
         if chunked {
             head.headers.insert(header::CONTENT_LENGTH, body.len().into());
@@ -105,10 +105,10 @@ impl Shared {
         }
     }
 
-    async fn permit(&self, call: &Call, give_up: Instant) -> Result<Permit, Refusal> {
+    async fn permit(&self, call: &PermitOptions, give_up: Instant) -> Result<Permit, Refusal> {
         let span = tracing::info_span!("wait for permit", ritmo.cause = Empty);
         let acquire = self.client.acquire(&call.budget).priority(call.priority);
-        let permit = self.turnstile.acquire(acquire, give_up).instrument(span.clone()).await?;
+        let permit = self.admission.acquire(acquire, give_up).instrument(span.clone()).await?;
         if permit.cause() != Cause::Unspecified {
             span.record("ritmo.cause", permit.cause().word());
         }

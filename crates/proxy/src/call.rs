@@ -5,9 +5,9 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, Method, StatusCode, Version, header, request::Parts};
 use ritmo_client::{Budget, Priority};
 use ritmo_core::{Invalid, bounds};
+use ritmo_send::Sender;
 
-use super::reply::Refusal;
-use crate::send::Sender;
+use crate::reply::Refusal;
 
 /// These concern one connection, and so do those that `Connection` names.
 const HOP_BY_HOP: [&str; 9] = [
@@ -23,20 +23,20 @@ const HOP_BY_HOP: [&str; 9] = [
 ];
 
 /// How one request asks for its permit.
-pub(super) struct Call {
+pub(crate) struct PermitOptions {
     pub budget: Budget,
     pub priority: Priority,
     pub max_wait: Duration,
 }
 
 /// Splits a request's target into a provider's name and the rest, with its query.
-pub(super) fn split(head: &Parts) -> (&str, &str) {
+pub(crate) fn split(head: &Parts) -> (&str, &str) {
     let target = head.uri.path_and_query().map_or("", |target| target.as_str());
     let target = target.strip_prefix('/').unwrap_or_default();
     target.split_at(target.find(['/', '?']).unwrap_or(target.len()))
 }
 
-impl Call {
+impl PermitOptions {
     /// Reads the `Ritmo-*` headers, and turns `head` into the one that the provider gets.
     pub fn read(head: &mut Parts, sender: &Sender, max_wait: Duration) -> Result<Self, Refusal> {
         if head.method == Method::CONNECT {
@@ -95,7 +95,7 @@ fn climbs(route: &str) -> bool {
 }
 
 /// Removes the headers that end at the proxy, in either direction.
-pub(super) fn strip(headers: &mut HeaderMap) {
+pub(crate) fn strip(headers: &mut HeaderMap) {
     let named = |name: &str| {
         let values = headers.get_all(header::CONNECTION).iter();
         let mut listed = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b','));

@@ -5,14 +5,14 @@
 //! a permit is lost to a handshake the pool keeps one connection fresh until the next request.
 
 use std::{
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use tokio::time::{Instant, sleep};
 
-use super::{Connection, Connector};
-use crate::lock;
+use crate::{Connection, Connector};
+use parking_lot::Mutex;
 
 /// How often expired connections are closed.
 const SWEEP: Duration = Duration::from_secs(1);
@@ -21,13 +21,13 @@ const RENEW_AHEAD: Duration = Duration::from_millis(2500);
 /// How long a connection is kept warm for a request that does not come.
 const WARM: Duration = Duration::from_secs(150);
 
-pub(super) struct Pool {
+pub(crate) struct Pool {
     connector: Connector,
-    state: Mutex<State>,
+    state: Mutex<IdleConnections>,
 }
 
 #[derive(Default)]
-struct State {
+struct IdleConnections {
     /// Each with the moment at which it expires. The newest is last.
     idle: Vec<(Connection, Instant)>,
     warm_until: Option<Instant>,
@@ -42,7 +42,7 @@ impl Pool {
     /// The newest idle connection, which is the least likely to be closing, or else a new one.
     pub async fn get(&self) -> Result<Connection, &'static str> {
         loop {
-            let Some((mut connection, expires)) = lock(&self.state).idle.pop() else { break };
+            let Some((mut connection, expires)) = self.state.lock().idle.pop() else { break };
             if Instant::now() < expires && connection.is_usable() {
                 return Ok(connection);
             }
@@ -53,7 +53,7 @@ impl Pool {
 
     pub fn put(self: &Arc<Self>, connection: Connection) {
         let expires = Instant::now() + connection.idle_life();
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.idle.push((connection, expires));
         if !std::mem::replace(&mut state.tended, true) {
             tokio::spawn(tend(Arc::downgrade(self)));
@@ -62,13 +62,13 @@ impl Pool {
 
     /// Takes back a connection that came too late for its permit.
     pub fn keep_warm(self: &Arc<Self>, connection: Connection) {
-        lock(&self.state).warm_until = Some(Instant::now() + WARM);
+        self.state.lock().warm_until = Some(Instant::now() + WARM);
         self.put(connection);
     }
 
     /// A request got through, so no connection need be kept warm.
     pub fn note_use(&self) {
-        lock(&self.state).warm_until = None;
+        self.state.lock().warm_until = None;
     }
 }
 
@@ -78,7 +78,7 @@ async fn tend(pool: Weak<Pool>) {
         sleep(SWEEP).await;
         let Some(pool) = pool.upgrade() else { return };
         let renew = {
-            let (mut state, now) = (lock(&pool.state), Instant::now());
+            let (mut state, now) = (pool.state.lock(), Instant::now());
             state.idle.retain_mut(|(connection, expires)| now < *expires && connection.is_usable());
             let warm = state.warm_until.is_some_and(|until| now < until);
             state.tended = warm || !state.idle.is_empty();
@@ -90,7 +90,7 @@ async fn tend(pool: Weak<Pool>) {
         if renew {
             match pool.connector.connect().await {
                 Ok(connection) => pool.put(connection),
-                Err(_) => lock(&pool.state).warm_until = None,
+                Err(_) => pool.state.lock().warm_until = None,
             }
         }
     }

@@ -12,13 +12,13 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::{Connection, Pool};
+use crate::{Connection, Pool};
 
 /// The most of an answer that is held in memory. It fits a list of thousands of instances.
 const KEPT_BYTES: usize = 1024 * 1024;
 
 /// Streams from the provider. Read to its end, it gives its connection back to the pool.
-pub(crate) struct AnswerBody {
+pub struct AnswerBody {
     body: Incoming,
     connection: Option<Connection>,
     pool: Arc<Pool>,

@@ -20,7 +20,7 @@ const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 
 /// Gives every request the same raw bytes, and counts what it sees.
 #[derive(Default)]
-struct Server {
+struct RawProvider {
     answer: String,
     then_close: bool,
     tls: Option<TlsAcceptor>,
@@ -30,7 +30,7 @@ struct Server {
     requests: AtomicUsize,
 }
 
-impl Server {
+impl RawProvider {
     fn answering(answer: &str) -> Self {
         Self { answer: answer.into(), ..Self::default() }
     }
@@ -112,7 +112,7 @@ async fn requests_share_a_connection_however_the_body_is_framed() {
     for (answer, body) in
         [(OK, "ok"), (chunked, "ok"), ("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n", "")]
     {
-        let (server, sender) = Server::answering(answer).start(Default::default()).await;
+        let (server, sender) = RawProvider::answering(answer).start(Default::default()).await;
         for _ in 0..3 {
             assert_eq!(send(&sender).await, Ok((200, body.into())));
         }
@@ -123,7 +123,10 @@ async fn requests_share_a_connection_however_the_body_is_framed() {
 #[tokio::test]
 async fn a_permit_that_goes_stale_in_a_handshake_writes_nothing_and_leaves_its_connection() {
     let certificates = Certificates::generate();
-    let slow = Server { handshake_delay: Duration::from_secs(1), ..Server::secured(&certificates) };
+    let slow = RawProvider {
+        handshake_delay: Duration::from_secs(1),
+        ..RawProvider::secured(&certificates)
+    };
     let (server, sender) = slow.start(trusting(&certificates)).await;
     let Ending { answer, fate } = send_within(&sender, Duration::from_millis(900)).await;
     assert_eq!((answer.err(), fate), (Some(Failure::Stale), Fate::Unused));
@@ -133,7 +136,7 @@ async fn a_permit_that_goes_stale_in_a_handshake_writes_nothing_and_leaves_its_c
 
 #[tokio::test]
 async fn the_gate_lets_no_byte_through_after_the_deadline() {
-    let (server, sender) = Server::answering(OK).start(Default::default()).await;
+    let (server, sender) = RawProvider::answering(OK).start(Default::default()).await;
     let mut connection = sender.0.pool.get().await.unwrap();
     assert!(connection.exchange(Request::new(Bytes::new()), Instant::now()).await.is_err());
     assert_eq!(connection.written(), None);
@@ -143,7 +146,7 @@ async fn the_gate_lets_no_byte_through_after_the_deadline() {
 
 #[tokio::test]
 async fn a_rare_sender_on_a_far_link_is_kept_a_fresh_connection() {
-    let (server, sender) = Server::answering(OK).start(Default::default()).await;
+    let (server, sender) = RawProvider::answering(OK).start(Default::default()).await;
     let mut connected = sender.connect(Instant::now() + PATIENCE).await.unwrap();
     connected.stale_at = Instant::now();
     assert_eq!(connected.send(Request::default()).await.answer.err(), Some(Failure::Stale));
@@ -162,7 +165,7 @@ async fn a_refused_connection_was_never_written_and_a_dropped_one_may_have_been(
     assert_eq!(refused.fate, Fate::Unused);
 
     let (server, sender) =
-        Server { then_close: true, ..Server::default() }.start(Default::default()).await;
+        RawProvider { then_close: true, ..RawProvider::default() }.start(Default::default()).await;
     let dropped = send_within(&sender, PATIENCE).await;
     assert_eq!(dropped.answer.err().map(Failure::word), Some("connection_lost"));
     assert!(matches!(dropped.fate, Fate::NoAnswer { written: Some(_), .. }));
@@ -171,8 +174,9 @@ async fn a_refused_connection_was_never_written_and_a_dropped_one_may_have_been(
 
 #[tokio::test]
 async fn a_connection_that_the_server_closed_while_idle_costs_no_request() {
-    let (server, sender) =
-        Server { then_close: true, ..Server::answering(OK) }.start(Default::default()).await;
+    let (server, sender) = RawProvider { then_close: true, ..RawProvider::answering(OK) }
+        .start(Default::default())
+        .await;
     for round in 1..=3 {
         assert_eq!(send(&sender).await, Ok((200, "ok".into())));
         eventually("the close", async || server.closed.load(SeqCst) == round).await;
@@ -184,7 +188,7 @@ async fn a_connection_that_the_server_closed_while_idle_costs_no_request() {
 #[tokio::test]
 async fn a_connection_is_given_up_before_the_servers_keep_alive_ends() {
     let answer = "HTTP/1.1 200 OK\r\nkeep-alive: max=9, timeout=1\r\ncontent-length: 0\r\n\r\n";
-    let (server, sender) = Server::answering(answer).start(Default::default()).await;
+    let (server, sender) = RawProvider::answering(answer).start(Default::default()).await;
     send(&sender).await.unwrap();
     sleep(Duration::from_millis(600)).await;
     send(&sender).await.unwrap();
@@ -194,7 +198,7 @@ async fn a_connection_is_given_up_before_the_servers_keep_alive_ends() {
 #[tokio::test]
 async fn a_redirect_is_returned_and_not_followed() {
     let answer = "HTTP/1.1 307 Temporary Redirect\r\nlocation: /again\r\ncontent-length: 0\r\n\r\n";
-    let (server, sender) = Server::answering(answer).start(Default::default()).await;
+    let (server, sender) = RawProvider::answering(answer).start(Default::default()).await;
     assert_eq!(send(&sender).await, Ok((307, Bytes::new())));
     assert_eq!(server.seen(), (1, 1));
 }
@@ -203,7 +207,7 @@ async fn a_redirect_is_returned_and_not_followed() {
 async fn a_server_with_an_untrusted_certificate_gets_no_request() {
     let (certificates, others) = (Certificates::generate(), Certificates::generate());
     for config in [trusting(&others), ProviderConfig::default()] {
-        let (server, sender) = Server::secured(&certificates).start(config).await;
+        let (server, sender) = RawProvider::secured(&certificates).start(config).await;
         assert_eq!(send(&sender).await, Err(Failure::Unreachable("tls_failed")));
         assert_eq!(server.seen(), (0, 0));
     }
@@ -215,7 +219,8 @@ async fn a_2xx_head_stands_when_its_body_is_oversized_cut_short_or_late() {
     let partial = "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nok";
     for (answer, then_close) in [(&*oversized, true), (partial, true), (partial, false)] {
         let config = ProviderConfig { timeout: Some(Duration::from_secs(3)), ..Default::default() };
-        let (_, sender) = Server { then_close, ..Server::answering(answer) }.start(config).await;
+        let (_, sender) =
+            RawProvider { then_close, ..RawProvider::answering(answer) }.start(config).await;
         assert_eq!(send(&sender).await, Ok((200, Bytes::new())));
     }
 }
@@ -225,7 +230,7 @@ async fn silence_or_an_endless_head_is_no_answer() {
     let endless = format!("HTTP/1.1 200 OK\r\nx: {}", "x".repeat(1 << 20));
     for (answer, word) in [("", "timeout"), (&*endless, "bad_answer")] {
         let config = ProviderConfig { timeout: Some(Duration::from_secs(3)), ..Default::default() };
-        let (_, sender) = Server::answering(answer).start(config).await;
+        let (_, sender) = RawProvider::answering(answer).start(config).await;
         assert_eq!(send(&sender).await.map_err(Failure::word), Err(word));
     }
 }

@@ -14,23 +14,23 @@ use ritmo_core::{Invalid, Provider, provider::BaseUrl};
 use tokio::time::timeout_at;
 use tracing::{Span, field::Empty};
 
-use crate::SendMetrics;
-
 mod answer;
 mod connection;
 mod connector;
+mod metrics;
 mod pool;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use answer::AnswerBody;
+pub use answer::AnswerBody;
 use connection::Connection;
 use connector::Connector;
+pub use metrics::SendMetrics;
 use pool::Pool;
 
 /// Why a request got no answer. Each word is Ritmo's own, and safe to record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Failure {
+pub enum Failure {
     /// The permit ran out first. Nothing was written.
     Stale,
     /// No connection could be had. Nothing was written.
@@ -51,7 +51,7 @@ impl Failure {
 }
 
 /// How a send ended, for its caller and for its permit's report.
-pub(crate) struct Ending {
+pub struct Ending {
     pub answer: Result<Response<AnswerBody>, Failure>,
     pub fate: Fate,
 }
@@ -73,9 +73,9 @@ impl From<Failure> for Ending {
 
 /// Sends to one provider. Clones share their connections.
 #[derive(Clone)]
-pub(crate) struct Sender(Arc<Shared>);
+pub struct Sender(Arc<SenderParts>);
 
-struct Shared {
+struct SenderParts {
     provider: Arc<Provider>,
     base_url: BaseUrl,
     pool: Arc<Pool>,
@@ -83,7 +83,7 @@ struct Shared {
 }
 
 /// An open connection for one permit.
-pub(crate) struct Connected {
+pub struct Connected {
     sender: Sender,
     connection: Connection,
     stale_at: Instant,
@@ -97,7 +97,7 @@ impl Sender {
         let base_url = provider.base_url.clone().ok_or_else(missing)?;
         let pool = Pool::new(Connector::new(provider, &base_url).map_err(within)?);
         let seconds = metrics.seconds(&provider.name);
-        Ok(Self(Arc::new(Shared { provider: provider.clone(), base_url, pool, seconds })))
+        Ok(Self(Arc::new(SenderParts { provider: provider.clone(), base_url, pool, seconds })))
     }
 
     pub fn provider(&self) -> &Provider {
@@ -150,19 +150,19 @@ impl Sender {
 impl Connected {
     /// The second half of [`Sender::send`].
     pub async fn send(self, mut request: Request<Bytes>) -> Ending {
-        let Self { sender: Sender(shared), mut connection, stale_at, give_up } = self;
+        let Self { sender: Sender(parts), mut connection, stale_at, give_up } = self;
         if Instant::now() >= stale_at.min(give_up.into_std()) {
-            shared.pool.keep_warm(connection);
+            parts.pool.keep_warm(connection);
             return Failure::Stale.into();
         }
-        shared.pool.note_use();
-        request.headers_mut().insert(HOST, shared.base_url.authority.clone());
+        parts.pool.note_use();
+        request.headers_mut().insert(HOST, parts.base_url.authority.clone());
         let head = timeout_at(give_up, connection.exchange(request, stale_at)).await;
         let Some(written) = connection.written() else {
             let stale = Instant::now() >= stale_at;
             return if stale { Failure::Stale } else { Failure::Unreachable("closed") }.into();
         };
-        shared.seconds.observe(written.elapsed().as_secs_f64());
+        parts.seconds.observe(written.elapsed().as_secs_f64());
         let response = match head {
             Ok(Ok(response)) => response,
             Ok(Err(error)) => {
@@ -179,7 +179,7 @@ impl Connected {
             span.record("error.type", status.as_str()).record("otel.status_code", "ERROR");
         }
         connection.heed_keep_alive(response.headers());
-        let body = |body| AnswerBody::new(body, connection, shared.pool.clone(), give_up);
+        let body = |body| AnswerBody::new(body, connection, parts.pool.clone(), give_up);
         Ending { answer: Ok(response.map(body)), fate }
     }
 }

@@ -13,19 +13,19 @@ use tokio::{sync::Semaphore, time::timeout_at};
 /// The proxy writes this many requests in a small part of the shortest permit's life.
 const AT_ONCE: usize = 32;
 
-pub(super) struct Turnstile {
+pub(crate) struct Admission {
     /// For callers that find no crowd, and need no try.
     direct: Semaphore,
     tries: Semaphore,
 }
 
-impl Default for Turnstile {
+impl Default for Admission {
     fn default() -> Self {
         Self { direct: Semaphore::new(AT_ONCE), tries: Semaphore::new(AT_ONCE) }
     }
 }
 
-impl Turnstile {
+impl Admission {
     pub async fn acquire(&self, acquire: Acquire, give_up: Instant) -> Result<Permit, Error> {
         let left = || give_up.saturating_duration_since(Instant::now());
         let direct = self.direct.try_acquire();

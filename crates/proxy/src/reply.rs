@@ -8,18 +8,18 @@ use http_body_util::{Either, Full, Limited};
 use hyper::body::Body;
 use ritmo_client::Error;
 use ritmo_core::{Invalid, Provider, access::Denied, headers};
+use ritmo_send::{AnswerBody, Failure};
 
-use super::call;
-use crate::send::{AnswerBody, Failure};
+use crate::call;
 
 /// The limit on a provider's answer, which is streamed and never held.
 const ANSWER_BYTES: usize = 128 * 1024 * 1024;
 
-pub(super) type ReplyBody = Either<Limited<AnswerBody>, Full<Bytes>>;
+pub(crate) type ReplyBody = Either<Limited<AnswerBody>, Full<Bytes>>;
 
 /// The value of `Ritmo-Outcome`: what a caller needs to know before trying again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mark {
+pub(crate) enum Mark {
     Sent,
     NotSent,
     Unknown,
@@ -37,7 +37,7 @@ impl Mark {
 
 /// An answer of the proxy's own. It repeats nothing from the request.
 #[derive(Debug)]
-pub(super) struct Refusal {
+pub(crate) struct Refusal {
     pub status: StatusCode,
     pub code: &'static str,
     message: String,
@@ -76,7 +76,7 @@ impl Refusal {
 }
 
 /// The provider's answer as it came, but for hop-by-hop headers.
-pub(super) fn relay(
+pub(crate) fn relay(
     mut response: Response<AnswerBody>,
     provider: &Provider,
 ) -> Result<(Response<ReplyBody>, Mark), Refusal> {

@@ -3,7 +3,7 @@
 use std::{
     error::Error,
     path::Path,
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -17,8 +17,8 @@ use rustls::{
 use tokio_rustls::TlsConnector;
 use tower::ServiceExt;
 
-use super::connection::{Connection, Socket};
-use crate::lock;
+use crate::connection::{Connection, Socket};
+use parking_lot::Mutex;
 
 /// For DNS, TCP and TLS together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,7 +31,7 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     roots.into()
 });
 
-pub(super) struct Connector {
+pub(crate) struct Connector {
     provider: String,
     tcp: HttpConnector,
     address: Uri,
@@ -86,7 +86,7 @@ impl Connector {
     }
 
     fn failed(&self, word: &'static str, error: &dyn Error) -> &'static str {
-        let mut warned = lock(&self.warned);
+        let mut warned = self.warned.lock();
         if warned.is_none_or(|at| at.elapsed() >= WARNING_GAP) {
             *warned = Some(Instant::now());
             let cause = error.source().unwrap_or(error);

@@ -10,11 +10,13 @@ use prometheus_client::{
 };
 use ritmo_client::Client;
 use ritmo_core::{Invalid, Providers, access::Keys, bounds};
+use ritmo_listener::{Accepted, Acceptor, Silence};
+use ritmo_send::{SendMetrics, Sender};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     sync::{Semaphore, watch},
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{
@@ -22,16 +24,14 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use crate::{SendMetrics, send::Sender};
-
+mod admission;
 mod bodies;
 mod call;
 mod forward;
 mod reply;
-mod turnstile;
 
+use admission::Admission;
 use bodies::Bodies;
-use turnstile::Turnstile;
 
 /// Callers' connections served at once. One more is told so, and closed.
 const CONNECTIONS: usize = 20_000;
@@ -58,16 +58,16 @@ pub struct ProxySettings {
 
 /// Takes a permit for each caller's own token, forwards the request and reports its answer.
 pub struct Proxy {
-    shared: Arc<Shared>,
+    forwarder: Arc<Forwarder>,
     ready: watch::Sender<bool>,
 }
 
-struct Shared {
+struct Forwarder {
     client: Client,
     senders: HashMap<String, Sender>,
     settings: ProxySettings,
     bodies: Bodies,
-    turnstile: Turnstile,
+    admission: Admission,
     connections: Semaphore,
     requests: Family<[(&'static str, String); 2], Counter>,
     /// Connections and sends, which a drain waits for.
@@ -94,18 +94,18 @@ impl Proxy {
         let requests = Family::default();
         let help = "Requests through the proxy, by their Ritmo-Outcome";
         registry.register("ritmo_proxy_requests", help, requests.clone());
-        let shared = Shared {
+        let forwarder = Forwarder {
             client,
             senders,
             settings,
             bodies: Bodies::default(),
-            turnstile: Turnstile::default(),
+            admission: Admission::default(),
             connections: Semaphore::new(CONNECTIONS),
             requests,
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
         };
-        Ok(Self { shared: shared.into(), ready: watch::Sender::new(false) })
+        Ok(Self { forwarder: forwarder.into(), ready: watch::Sender::new(false) })
     }
 
     /// Follows whether it is serving and some coordinator is too.
@@ -115,46 +115,38 @@ impl Proxy {
 
     /// Serves until `stop`, then finishes the requests under way and delivers their reports.
     pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
-        let Self { shared, ready } = self;
-        let mut coordinators = shared.client.ready();
+        let Self { forwarder, ready } = self;
+        let mut listener = Acceptor::new(listener, "proxy", Silence::at_first(IDLE));
+        let mut coordinators = forwarder.client.ready();
         coordinators.mark_changed();
         loop {
             tokio::select! {
                 () = stop.cancelled() => break,
                 Ok(()) = coordinators.changed() => drop(ready.send_replace(*coordinators.borrow())),
-                accepted = listener.accept() => match accepted {
-                    Ok((socket, _)) => {
-                        let busy = shared.tasks.token();
-                        tokio::spawn(shared.clone().accept(socket, stop.child_token(), busy));
-                    }
-                    Err(error) => {
-                        // Most likely no file descriptor is left, and trying at once would spin.
-                        tracing::warn!(%error, "cannot accept");
-                        sleep(Duration::from_millis(100)).await;
-                    }
-                },
+                socket = listener.accept() => {
+                    let busy = forwarder.tasks.token();
+                    tokio::spawn(forwarder.clone().accept(socket, stop.child_token(), busy));
+                }
             }
         }
         ready.send_replace(false);
         drop(listener);
-        shared.tasks.close();
-        if timeout(GRACE, shared.tasks.wait()).await.is_err() {
-            shared.closing.cancel();
-            shared.tasks.wait().await;
+        forwarder.tasks.close();
+        if timeout(GRACE, forwarder.tasks.wait()).await.is_err() {
+            forwarder.closing.cancel();
+            forwarder.tasks.wait().await;
         }
-        shared.client.flush().await;
+        forwarder.client.flush().await;
     }
 }
 
-impl Shared {
+impl Forwarder {
     async fn accept(
         self: Arc<Self>,
-        socket: TcpStream,
+        socket: Accepted,
         stop: CancellationToken,
         busy: TaskTrackerToken,
     ) {
-        // A socket that refuses this has closed already, which the first read will show.
-        let _ = socket.set_nodelay(true);
         let Some(tls) = self.settings.tls.clone() else {
             return self.converse(socket, stop, busy).await;
         };

@@ -7,7 +7,7 @@ use std::{
     future::poll_fn,
     io::{self, IoSlice},
     pin::{Pin, pin},
-    sync::{Arc, Mutex},
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::{Duration, Instant},
 };
@@ -22,7 +22,7 @@ use tokio::{
     task::coop::unconstrained,
 };
 
-use crate::lock;
+use parking_lot::Mutex;
 
 /// When a server that does not say is taken to close an idle connection. This is Node's default.
 const SERVER_IDLE: Duration = Duration::from_secs(5);
@@ -33,11 +33,11 @@ const IDLE_MARGIN: Duration = Duration::from_secs(1);
 /// The limit on the head of an answer.
 const HEAD_BYTES: usize = 64 * 1024;
 
-pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     requests: http1::SendRequest<Full<Bytes>>,
     /// Gone once the connection has ended.
     driver: Option<Box<http1::Connection<TokioIo<Gated>, Full<Bytes>>>>,
@@ -76,7 +76,7 @@ impl Connection {
         request: Request<Bytes>,
         stale_at: Instant,
     ) -> hyper::Result<Response<Incoming>> {
-        *lock(&self.gate) = Gate::OpenUntil(stale_at);
+        *self.gate.lock() = Gate::OpenUntil(stale_at);
         let mut head = pin!(self.requests.send_request(request.map(Full::new)));
         poll_fn(|context| {
             self.drive(context);
@@ -87,7 +87,7 @@ impl Connection {
 
     /// When the latest request's first byte went to the socket. `None` proves that none did.
     pub fn written(&self) -> Option<Instant> {
-        if let Gate::Passed(moment) = *lock(&self.gate) { Some(moment) } else { None }
+        if let Gate::Passed(moment) = *self.gate.lock() { Some(moment) } else { None }
     }
 
     /// Takes note of `Keep-Alive: timeout=5, max=100`.
@@ -119,7 +119,7 @@ struct Gated {
 impl Gated {
     /// A write counts from its first try, since TLS may keep bytes that it then fails to send.
     fn pass(&mut self) -> io::Result<Pin<&mut dyn Socket>> {
-        let mut gate = lock(&self.gate);
+        let mut gate = self.gate.lock();
         if let Gate::OpenUntil(stale_at) = *gate {
             let now = Instant::now();
             if now >= stale_at {
