@@ -57,7 +57,8 @@ bench/node_modules: bench/package.json
 
 .PHONY: bench-pacing
 bench-pacing: prerequisites bench/node_modules ## Score Ritmo and the peers on the referee; takes ARGS
-	cargo build --release --locked -p ritmo
+	scripts/tools nginx
+	$(if $(BENCH_BINARIES),,cargo build --release --locked -p ritmo)
 	node bench/pacing/main.mjs $(ARGS)
 
 SEED ?= 1
@@ -83,7 +84,7 @@ test-redis: prerequisites ## Run the store's and the topologies' tests on the sy
 
 .PHONY: bench
 bench: prerequisites bench/node_modules ## Measure speed and scale beside the peers (Linux); takes ARGS
-	cargo build --release --locked -p ritmo -p ritmo-load
+	$(if $(BENCH_BINARIES),,cargo build --release --locked -p ritmo -p ritmo-load)
 	bench/limitador/build
 	node bench/speed/main.mjs $(ARGS)
 

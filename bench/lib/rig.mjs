@@ -1,9 +1,8 @@
 // The processes and files of one run, all on loopback.
-import { once } from 'node:events'
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
-import { createServer } from 'node:net'
 import { join, resolve } from 'node:path'
 import Redis from 'ioredis'
+import { freePort } from './ports.mjs'
 import { Process } from './process.mjs'
 
 export const bench = resolve(import.meta.dirname, '..')
@@ -17,14 +16,6 @@ export const mean = (values) => sum(values) / values.length
 export const getJson = async (url) => (await fetch(url)).json()
 export const markdownTable = (heads, rows) =>
   [heads, heads.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |\n`).join('')
-
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  const { port } = server.address()
-  await once(server.close(), 'close')
-  return port
-}
 
 export class Rig {
   #servers = []

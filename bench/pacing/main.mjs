@@ -1,41 +1,43 @@
 // `make bench-pacing`: Ritmo and the peers on the referee. ../README.md lists the options.
-import { writeFileSync } from 'node:fs'
+import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { choose, count, list, options } from '../lib/options.mjs'
 import { readResults, saveResult } from '../lib/results.mjs'
 import { range, target } from '../lib/rig.mjs'
 import { chart } from './chart.mjs'
-import { run } from './run.mjs'
+import { whenThereIsRoom } from './room.mjs'
+import { run, secondsOf } from './run.mjs'
 import { compared, contenders, scenarios } from './scenarios.mjs'
 import { comparison, table } from './table.mjs'
 
-const args = options({ contenders: '', seeds: '1,2,3', 'peer-seeds': '', jobs: '7', horizon: '', missing: false, out: join(target, 'bench') })
-const file = join(args.out, 'pacing.json')
-const saved = readResults(file)
+const args = options({
+  contenders: 'ritmo,bottleneck-margin,bullmq-margin', seeds: '1,2,3', jobs: '20', horizon: '',
+  missing: false, afresh: false, out: join(target, 'bench'), peers: '',
+})
+const files = { ours: join(args.out, 'pacing.json'), peers: args.peers || join(args.out, 'pacing-peers.json') }
 
-const queue = choose(list(args.contenders), contenders)
-  .flatMap((contender) => choose(args.names, scenarios).map((scenario) => ({ contender, scenario })))
-  .filter(({ contender, scenario }) => contender === 'ritmo' || scenario in compared)
-  .flatMap((it) => list((it.contender !== 'ritmo' && args['peer-seeds']) || args.seeds).map((seed) => ({ ...it, seed: count(seed) })))
-  .map((it) => ({ ...it, key: `${it.scenario} ${it.contender} ${it.seed}` }))
-  .filter(({ key }) => !(args.missing && key in saved))
-  // The long runs go first, so that all jobs end at about the same time.
-  .sort((a, b) => scenarios[b.scenario].horizon - scenarios[a.scenario].horizon)
-
-let turn = Promise.resolve()
-function inTurn(start) {
-  const started = turn.then(start)
-  turn = started.catch(() => {})
-  return started
+/** The run that fills a cell, unless there is none or a kept result will do. */
+function plan(contender, chosen, seed) {
+  const ours = contender === 'ritmo'
+  if (!ours && !(chosen in compared)) return []
+  const name = (!ours && compared[chosen].peersAs) || chosen
+  const scenario = { ...scenarios[name], ...(args.horizon && { horizon: count(args.horizon) }) }
+  const [key, file] = [`${name} ${contender} ${seed}`, ours ? files.ours : files.peers]
+  const kept = readResults(file)[key]?.horizon === scenario.horizon
+  return kept && (ours ? args.missing : !args.afresh) ? [] : [[key, { key, file, name, scenario, contender, seed }]]
 }
 
+const planned = choose(list(args.contenders), contenders).flatMap((contender) =>
+  choose(args.names, scenarios).flatMap((name) => list(args.seeds).flatMap((seed) => plan(contender, name, count(seed)))))
+// The long runs go first, so that all end at about the same time. A row's seeds meet different neighbours.
+const queue = [...new Map(planned).values()].sort((a, b) => secondsOf(b.scenario) - secondsOf(a.scenario) || a.seed - b.seed)
+
 async function work() {
-  for (let next; (next = queue.shift()); ) {
-    const { key, ...names } = next
-    const scenario = { ...scenarios[names.scenario], ...(args.horizon && { horizon: count(args.horizon) }) }
+  while (queue.length > 0) {
+    const { key, file, name, scenario, contender, seed } = queue.shift()
     try {
-      const result = await run(scenario, names.contender, names.seed, inTurn)
-      saveResult(file, key, { ...names, ...result })
+      const result = await whenThereIsRoom((started) => run(scenario, contender, seed, started))
+      saveResult(file, key, { scenario: name, contender, seed, ...result })
       console.error(`${key}: ${result.budget_used_pct} / ${result.throttled_per_1000}`)
     } catch (error) {
       saveResult(file, key, undefined)
@@ -45,10 +47,11 @@ async function work() {
   }
 }
 
-console.error(`${queue.length} runs, ${args.jobs} at a time`)
+console.error(`${queue.length} runs, up to ${args.jobs} at a time`)
 await Promise.all(range(count(args.jobs)).map(work))
-const results = Object.values(readResults(file))
+const results = Object.values({ ...readResults(files.ours), ...readResults(files.peers) })
+mkdirSync(args.out, { recursive: true })
 writeFileSync(join(args.out, 'pacing.md'), table(results))
 writeFileSync(join(args.out, 'pacing.svg'), chart(comparison(results)))
 console.log(table(results))
-console.error(`pacing.md and pacing.svg are in ${args.out}`)
+console.error(`It took ${Math.round(process.uptime())} s. pacing.md and pacing.svg are in ${args.out}`)

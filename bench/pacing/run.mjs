@@ -3,20 +3,26 @@ import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Fleet } from '../lib/fleet.mjs'
 import { getJson, range, Rig } from '../lib/rig.mjs'
-import { score } from '../referee/score.mjs'
+import { score, WARM_UP } from '../referee/score.mjs'
 
 const TOKENS = 10
 const REPLICAS = 4
-/** The referee's warm-up, and a second for the last arrivals. */
-const WARM_UP = 6
 /** Above the highest limit of any scenario, so that the backlog outlasts the run. */
 const ROWS_PER_SECOND = 12
+
+/** How long a run lasts once every token has begun, with a second for the last arrivals. */
+export const secondsOf = ({ horizon, settle }) => (settle?.seconds ?? 0) + WARM_UP + horizon + 1
+
+/** One at a time, which leaves a core to the runs that are under way. It ends within the warm-up. */
+async function startReplicas(rig, script, argsOf) {
+  for (const n of range(REPLICAS)) await rig.node(script, argsOf(n)).line(0)
+}
 
 /** Each starts a sender, and may return a function that checks it at the end and adds figures. */
 const senders = {
   async peer(rig, url, { provider }, name) {
     const redis = await rig.redis({ durable: false })
-    range(REPLICAS).forEach(() => rig.node('referee/peer.mjs', [name, provider, url, redis.port, TOKENS]))
+    await startReplicas(rig, 'referee/peer.mjs', () => [name, provider, url, redis.port, TOKENS])
   },
 
   async outbox(rig, baseUrl, { provider, configured, seconds }) {
@@ -32,6 +38,12 @@ const senders = {
     }
   },
 
+  async stock(rig, baseUrl) {
+    const fleet = new Fleet(rig, { redis: await rig.redis({ durable: true }), baseUrl })
+    const coordinators = await fleet.startMany('coordinator', 2)
+    await startReplicas(rig, 'referee/stock-client.mjs', (n) => [coordinators[n % 2].url, baseUrl, TOKENS])
+  },
+
   async proxies(rig, baseUrl, { clients }) {
     const fleet = new Fleet(rig, { redis: await rig.redis({ durable: true }), baseUrl })
     await fleet.startMany('coordinator', 2)
@@ -41,20 +53,17 @@ const senders = {
   },
 }
 
-/** `inTurn` runs the start, which is the only part that takes much CPU. */
-export function run(scenario, contender, seed, inTurn) {
-  const { provider, horizon, options, settle } = scenario
-  const seconds = horizon + WARM_UP + (settle?.seconds ?? 0)
-  const sender = contender !== 'ritmo' ? senders.peer : scenario.clients ? senders.proxies : senders.outbox
+export function run(scenario, contender, seed, started) {
+  const { provider, limiter, horizon, options, settle } = scenario
+  const seconds = secondsOf(scenario)
   return Rig.run(async (rig) => {
-    const { url, finish, over } = await inTurn(async () => {
-      const referee = rig.node('referee/referee.mjs', ['--provider', provider, '--horizon', horizon, '--seed', seed, ...options])
-      const url = await referee.line(0)
-      const finish = await sender(rig, url, { ...scenario, seconds }, contender)
-      await referee.until('every token', async () => (await getJson(`${url}/_score`)).tokens === TOKENS, { every: 200 })
-      return { url, finish, over: sleep(1000 * seconds) }
-    })
-    await over
+    const [script, ...whose] = limiter ? ['relay', '--limiter', limiter, '--folder', rig.dir] : ['referee', '--provider', provider]
+    const referee = rig.node(`referee/${script}.mjs`, [...whose, '--horizon', horizon, '--seed', seed, ...options])
+    const url = await referee.line(0)
+    const finish = await senders[contender === 'ritmo' ? scenario.sender : 'peer'](rig, url, { ...scenario, seconds }, contender)
+    started()
+    await referee.until('every token', async () => (await getJson(`${url}/_score`)).tokens === TOKENS, { every: 200 })
+    await sleep(1000 * seconds)
     const result = settle
       ? score(await getJson(`${url}/_log`), { warmup: settle.seconds, horizon, capacity: (from, to) => settle.rate * (to - from) })
       : await getJson(`${url}/_score`)

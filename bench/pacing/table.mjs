@@ -1,35 +1,44 @@
 // Turns the scores of runs into means, and those into a Markdown table.
 import { markdownTable, mean, sum } from '../lib/rig.mjs'
-import { alone, compared, contenders, meanGoal, scenarios } from './scenarios.mjs'
+import { alone, compared, contenders, scenarios } from './scenarios.mjs'
 
-const names = Object.keys(contenders)
+/** The contenders that have run, and Ritmo last. */
+const namesIn = (results) => Object.keys(contenders).filter((name) => name === 'ritmo' || results.some((result) => result.contender === name))
 const meanOf = (cells) => ({ used: mean(cells.map((cell) => cell.used)), throttled: mean(cells.map((cell) => cell.throttled)) })
 
 function row(name, results) {
   const cell = (contender) => {
-    const runs = results.filter((result) => result.scenario === name && result.contender === contender)
+    const scenario = (contender !== 'ritmo' && scenarios[name].peersAs) || name
+    const runs = results.filter((result) => result.scenario === scenario && result.contender === contender)
     if (runs.length === 0) return undefined
     const faults = sum(runs.map((run) => run.duplicates + run.out_of_order + (run.client_errors ?? 0)))
     return { faults, ...meanOf(runs.map((run) => ({ used: run.budget_used_pct, throttled: run.throttled_per_1000 }))) }
   }
-  return { ...scenarios[name], cells: names.map(cell) }
+  return { ...scenarios[name], cells: namesIn(results).map(cell) }
 }
 
-/** The compared scenarios and their mean. Each row has one cell a contender, if that has run. */
+function meanRow(label, rows) {
+  const columns = rows[0].cells.map((_, n) => rows.map(({ cells }) => cells[n]))
+  return { label, cells: columns.map((column) => (column.every(Boolean) ? meanOf(column) : undefined)) }
+}
+
+/** The compared scenarios and their means. Each row has one cell for each of `names`, if that has run. */
 export function comparison(results) {
   const rows = Object.keys(compared).map((name) => row(name, results))
-  const columns = names.map((_, n) => rows.map(({ cells }) => cells[n]))
-  const cells = columns.map((column) => (column.every(Boolean) ? meanOf(column) : undefined))
-  return [...rows, { label: 'mean of these ten', goal: meanGoal, cells }]
+  // A peer is told its limit once, so a changed plan alone would decide the mean.
+  const steady = rows.filter(({ options }) => !options.includes('--change'))
+  const means = [meanRow(`mean of these ${rows.length}`, rows), meanRow(`mean of the ${steady.length} with one plan`, steady)]
+  return { names: namesIn(results), rows: [...rows, ...means] }
 }
 
 export function table(results) {
-  const rows = [...comparison(results), ...Object.keys(alone).map((name) => row(name, results))]
+  const names = namesIn(results)
+  const rows = [...comparison(results).rows, ...Object.keys(alone).map((name) => row(name, results))]
   const lines = rows.filter(({ cells }) => cells.some(Boolean)).map(({ label, goal, cells }) => {
     const ours = cells.at(-1)
-    const met = ours && ours.used >= goal.used && ours.throttled <= goal.throttled && !ours.faults
+    const met = ours && goal && ours.used >= goal.used && ours.throttled <= goal.throttled && !ours.faults
     const figures = cells.map((cell) => (cell ? `${cell.used.toFixed(1)} / ${cell.throttled.toFixed(1)}` : ''))
-    return [label.replace(/--.*/, '`$&`'), ...figures, `≥ ${goal.used} / ≤ ${goal.throttled}`, !ours ? '' : met ? 'yes' : '**no**']
+    return [label.replace(/--.*/, '`$&`'), ...figures, goal ? `≥ ${goal.used} / ≤ ${goal.throttled}` : '', !ours || !goal ? '' : met ? 'yes' : '**no**']
   })
   const seeds = names.flatMap((name) => {
     const used = new Set(results.filter((result) => result.contender === name).map((result) => result.seed))
@@ -40,7 +49,7 @@ export function table(results) {
   const about = (name, sentence) => [ours.filter((run) => run.scenario === name)].filter((runs) => runs.length > 0).map(sentence)
   const short = results.filter((result) => result.horizon !== scenarios[result.scenario].horizon)
   return [
-    markdownTable(['Scenario', ...Object.values(contenders), 'Goal', 'Met'], lines),
+    markdownTable(['Scenario', ...names.map((name) => contenders[name]), 'Goal', 'Met'], lines),
     `Each cell is budget used % / 429s per 1,000 requests, as the mean over these seeds. ${seeds.join('; ')}.`,
     `Ritmo delivered ${total('delivered')} messages, with ${total('duplicates')} duplicates.`,
     ...about('wan', (runs) => `In the warm-up on \`wan\` it got ${total('throttled_in_warmup', runs)} 429s.`),

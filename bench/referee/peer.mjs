@@ -1,27 +1,19 @@
 // One worker replica built on a peer library, kept backlogged on every token until it is stopped.
 // Usage: node peer.mjs PEER PROVIDER URL REDIS_PORT TOKENS
 import { setTimeout as sleep } from 'node:timers/promises'
-import Bottleneck from 'bottleneck'
-import { Queue, Worker } from 'bullmq'
 import Redis from 'ioredis'
-import flexible from 'rate-limiter-flexible'
 import { providers } from './providers.mjs'
+import { post } from './send.mjs'
 
 const [peer, providerName, url, redisPort, tokenCount] = process.argv.slice(2)
 const { limit, window, sendPath } = providers[providerName]
 const redis = { host: '127.0.0.1', port: Number(redisPort) }
 const gap = (1000 * window) / limit
 const CALLERS = 3
-let serial = 0
 
 /** Sends one message. `wait` is 0 when it passed, else the milliseconds that the provider asked for. */
 async function send(token) {
-  const text = `${process.pid}-${serial++}`
-  const res = await fetch(url + sendPath.replace(':instance', 'i'), {
-    method: 'POST',
-    headers: { authorization: `Bearer ${token}`, 'x-api-key': token, 'x-instance-id': 'i', 'content-type': 'application/json' },
-    body: JSON.stringify({ recipient: '5511900000000', to: '5511900000000', type: 'text', text }),
-  })
+  const res = await post(url + sendPath.replace(':instance', 'i'), token)
   await res.text()
   const header = (name) => Number(res.headers.get(name) ?? res.headers.get(`x-${name}`))
   const reset = 1000 * Number(res.headers.get('x-ratelimit-reset'))
@@ -41,14 +33,17 @@ function callers(paced) {
   }
 }
 
+// Each library is loaded only by its own peer, since loading is most of a run's CPU.
 const shared = {}
-const viaBottleneck = (options, clustered = true) => (token) => {
+const viaBottleneck = (options, clustered = true) => async (token) => {
+  const { default: Bottleneck } = await import('bottleneck')
   const connection = clustered && (shared.bottleneck ??= new Bottleneck.IORedisConnection({ Redis, clientOptions: redis }))
   const limiter = new Bottleneck({ ...options, ...(clustered && { id: token, connection }) })
   callers(() => limiter.schedule(() => send(token)))
 }
 
 const viaBullMq = (limiter) => async (token) => {
+  const { Queue, Worker } = await import('bullmq')
   const queue = new Queue(token, { connection: redis })
   await queue.addBulk(Array.from({ length: 100 }, () => ({ name: 'send', data: {} })))
   const job = async () => {
@@ -73,7 +68,8 @@ const peers = {
   'bottleneck-margin': viaBottleneck({ minTime: Math.round(gap * 1.05) }),
   'bullmq': viaBullMq({ max: limit, duration: window * 1000 }),
   'bullmq-margin': viaBullMq({ max: 1, duration: Math.round(gap * 1.05) }),
-  'flexible': (token) => {
+  'flexible': async (token) => {
+    const { default: flexible } = await import('rate-limiter-flexible')
     const storeClient = (shared.redis ??= new Redis(redis))
     const queue = new flexible.RateLimiterQueue(new flexible.RateLimiterRedis({ storeClient, points: limit, duration: window }))
     callers(() => queue.removeTokens(1, token).then(() => send(token)))
@@ -82,5 +78,6 @@ const peers = {
 
 for (let n = 0; n < Number(tokenCount); n++) {
   await peers[peer](`token-${n}`)
+  if (n === 0) console.log('started')
   await sleep(37) // independent accounts do not start in step
 }

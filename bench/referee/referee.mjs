@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { parseArgs } from 'node:util'
 import express from 'express'
 import { rateLimit } from 'express-rate-limit'
+import { spendElsewhere } from './foreign.mjs'
 import { networks, random } from './network.mjs'
 import { providers } from './providers.mjs'
-import { score } from './score.mjs'
+import { score, WARM_UP } from './score.mjs'
 
 const text = (fallback) => ({ type: 'string', ...(fallback && { default: fallback }) })
 const { values: args } = parseArgs({
@@ -21,7 +22,7 @@ const window = Number(args.window ?? provider.window)
 const [changeAt, changedLimit] = args.change?.split(':').map(Number) ?? [Infinity, limit]
 const [stallEvery, stallFor] = args.stall?.split(':').map(Number) ?? [Infinity, 0]
 const horizon = Number(args.horizon)
-const warmup = window < 10 ? 5 : 0
+const warmup = window < 10 ? WARM_UP : 0
 const rng = random(Number(args.seed))
 
 const log = []
@@ -37,22 +38,13 @@ function capacity(from, to) {
   return ((split - from) * limit + (to - split) * changedLimit) / window
 }
 
-/** Another program spending the same token, at random moments. */
-async function spendElsewhere(token) {
-  const headers = { authorization: `Bearer ${token}`, 'x-api-key': token, 'x-foreign': '1' }
-  while (now() < 2 * (warmup + horizon)) {
-    await sleep(rng.exponential(1000 / Number(args.foreign)))
-    fetch(`http://127.0.0.1:${server.address().port}${provider.listPath}`, { headers }).then((res) => res.text())
-  }
-}
-
 async function travel(req, res, next) {
   req.token = provider.token(req)
   req.delay = networks[args.network](rng)
   await wait(req.delay.there)
   if (now() >= stallEvery) await wait(1000 * (stallFor - (now() % stallEvery)))
   if (!req.token) return res.status(401).json(provider.error('UNAUTHORIZED', 'no token'))
-  if (args.foreign && !tokens.has(req.token)) spendElsewhere(req.token)
+  if (args.foreign && !tokens.has(req.token)) spendElsewhere(url() + provider.listPath, req.token, Number(args.foreign), rng)
   tokens.add(req.token)
   log.push((req.hit = { at: now(), token: req.token, method: req.method, foreign: req.get('x-foreign') === '1' }))
   next()
@@ -96,4 +88,5 @@ app.post(provider.sendPath, send)
 const instance = (id) => ({ id, status: id.startsWith('offline') ? 'disconnected' : 'connected' })
 app.get(provider.listPath, (_, res) => res.json(provider.wrap(['i', 'offline'].map(instance))))
 app.get(`${provider.listPath}/:id`, (req, res) => res.json(provider.wrap(instance(req.params.id))))
-const server = app.listen(Number(args.port), '127.0.0.1', () => console.log(`http://127.0.0.1:${server.address().port}`))
+const server = app.listen(Number(args.port), '127.0.0.1', () => console.log(url()))
+const url = () => `http://127.0.0.1:${server.address().port}`

@@ -1,16 +1,12 @@
 // Permits a second, beside Limitador's `reserve`.
-import { connect } from 'node:net'
 import { join } from 'node:path'
-import { freePort, Rig, target } from '../lib/rig.mjs'
+import { accepts, freePort } from '../lib/ports.mjs'
+import { Rig, target } from '../lib/rig.mjs'
 import { latency, load, medianRun, rate, row, UNBOUND, whole, withFleet } from './measure.mjs'
 
 /** Open asks on Exchange. The peer is tried with as many callers too, and its better rate counts. */
 const IN_FLIGHT = 1024
 const peerRuns = new Map()
-
-const accepts = (port) => new Promise((resolve) => {
-  const socket = connect(port, '127.0.0.1', () => resolve(socket.end())).on('error', () => resolve(false))
-})
 
 /** Measured once in a run of `make bench`. */
 function peer(context, callers) {
