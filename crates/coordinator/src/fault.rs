@@ -66,9 +66,14 @@ impl Fault {
                 Code::FailedPrecondition
             }
             Self::Store(StoreError::Script(_) | StoreError::Config { .. }) => Code::Internal,
-            Self::Store(StoreError::Unavailable(_)) | Self::Silent | Self::Stopping => {
-                Code::Unavailable
-            }
+            Self::Store(
+                StoreError::Unavailable(_)
+                | StoreError::Unconfirmed(_)
+                | StoreError::Moving
+                | StoreError::OlderFormat,
+            )
+            | Self::Silent
+            | Self::Stopping => Code::Unavailable,
             Self::Conflicts(_) => Code::AlreadyExists,
             Self::NotFound(_) => Code::NotFound,
         }

@@ -117,7 +117,7 @@ impl Coordinator {
                 _ = refresh.tick() => Hint::Registry,
             };
             if let Hint::Outbox(account) = &hint {
-                self.dispatcher(account).nudge();
+                self.dispatcher(&String::from_utf8_lossy(account)).nudge();
                 continue;
             }
             let _ = self.directory.refresh().await;

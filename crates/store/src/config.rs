@@ -1,13 +1,15 @@
 //! The `[redis]` table, and the addresses that its URL names.
 
-use std::path::PathBuf;
+use std::{net::SocketAddr, path::PathBuf};
 
 use redis::{
-    Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion, TlsCertificates,
-    io::tcp::TcpSettings,
+    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo,
+    ProtocolVersion, RedisFuture, TlsCertificates,
+    io::{AsyncDNSResolver, tcp::TcpSettings},
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use tokio::{net::lookup_host, sync::watch};
 
 use crate::StoreError;
 
@@ -24,6 +26,13 @@ pub struct RedisConfig {
     pub ca_file: Option<PathBuf>,
     /// Takes jobs even on a Redis that could lose them.
     pub allow_job_loss: bool,
+    /// How many replicas must confirm a job write, in place of what Ritmo finds.
+    pub replicas: Option<usize>,
+    /// The name that every server's certificate must have, in place of its host's.
+    pub tls_server_name: Option<String>,
+    /// Why Redis is away, where Ritmo itself runs it and so may know.
+    #[serde(skip)]
+    pub why_away: Option<watch::Receiver<Option<String>>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,6 +48,20 @@ pub(crate) struct Address {
     /// The server, the Sentinels, or some nodes of the Cluster.
     pub seeds: Vec<ConnectionInfo>,
     login: ConnectionInfo,
+    tls_server_name: Option<String>,
+}
+
+/// Leads every name to one host. The redis crate checks a certificate against the name that it dials.
+struct Alias(String);
+
+impl AsyncDNSResolver for Alias {
+    fn resolve<'a, 'b: 'a>(
+        &'a self,
+        _name: &'b str,
+        port: u16,
+    ) -> RedisFuture<'a, Box<dyn Iterator<Item = SocketAddr> + Send + 'a>> {
+        Box::pin(async move { Ok(Box::new(lookup_host((self.0.as_str(), port)).await?) as Box<_>) })
+    }
 }
 
 fn bad_url(problem: impl ToString) -> StoreError {
@@ -57,7 +80,25 @@ impl Address {
             }
             _ => servers,
         };
-        Ok(Self { topology, seeds, login })
+        let tls_server_name = config.tls_server_name.clone();
+        if tls_server_name.is_some() && !matches!(login.addr(), ConnectionAddr::TcpTls { .. }) {
+            let problem = "needs a redis.url with TLS, such as rediss://".into();
+            return Err(StoreError::Config { key: "tls_server_name", problem });
+        }
+        Ok(Self { topology, seeds, login, tls_server_name })
+    }
+
+    /// What to give the redis crate to reach `server`. The link keeps its own time.
+    pub fn dial(&self, server: &ConnectionInfo) -> (ConnectionInfo, AsyncConnectionConfig) {
+        let config =
+            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        match (server.addr(), &self.tls_server_name) {
+            (ConnectionAddr::TcpTls { host, port, .. }, Some(name)) => {
+                let named = server.clone().set_addr(self.at(name.clone(), *port).addr().clone());
+                (named, config.set_dns_resolver(Alias(host.clone())))
+            }
+            _ => (server.clone(), config),
+        }
     }
 
     /// A server that Sentinel or the Cluster has named.

@@ -13,8 +13,17 @@ pub enum StoreError {
         "Redis is at its maxmemory, so it takes no new jobs; those already queued still go out"
     )]
     Full,
-    #[error("this Redis could lose jobs, so it takes none: {0}")]
+    #[error("this Redis could lose jobs, so none is taken or sent: {0}")]
     NotDurable(String),
+    #[error("Redis cannot confirm writes, so no job is taken or sent: {0}")]
+    Unconfirmed(String),
+    /// The call did not run.
+    #[error("Redis is moving this data to another shard; try again")]
+    Moving,
+    #[error(
+        "Redis holds data in format 1, which a coordinator of this version upgrades as it starts"
+    )]
+    OlderFormat,
     #[error(
         "Redis holds data in format {0}, and this Ritmo reads only format {FORMAT}; upgrade Ritmo"
     )]
@@ -31,6 +40,17 @@ impl StoreError {
         Self::Unavailable(cause.to_string())
     }
 
+    /// Names the server, where the cause lies with it as a whole.
+    pub(crate) fn at(self, address: impl ToString) -> Self {
+        let prefix = address.to_string() + ": ";
+        match self {
+            Self::Unavailable(cause) | Self::Script(cause) => {
+                Self::Unavailable(prefix.clone() + cause.strip_prefix(&prefix).unwrap_or(&cause))
+            }
+            other => other,
+        }
+    }
+
     pub(crate) fn malformed() -> Self {
         Self::Script("its reply is malformed".into())
     }
@@ -40,8 +60,17 @@ impl From<RedisError> for StoreError {
     fn from(error: RedisError) -> Self {
         match error.code() {
             Some("OOM") => Self::Full,
-            Some("ERR" | "WRONGTYPE" | "NOPERM") => Self::Script(error.to_string()),
-            _ => Self::unavailable(error),
+            Some("ASK" | "MOVED" | "TRYAGAIN") => Self::Moving,
+            Some("MISCONF") => Self::Unavailable(format!(
+                "it cannot write to its disk; if the disk is full, make space there ({error})"
+            )),
+            None
+            | Some(
+                "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "NOAUTH" | "NOREPLICAS"
+                | "READONLY" | "UNBLOCKED" | "WRONGPASS",
+            ) => Self::unavailable(error),
+            // A script may give its error any code.
+            Some(_) => Self::Script(error.to_string()),
         }
     }
 }

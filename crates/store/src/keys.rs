@@ -40,10 +40,28 @@ pub(crate) fn recipient(to: &str) -> String {
     hex::encode(&Sha256::digest(to)[..12])
 }
 
+/// One of the keys that a primary's own record may have.
+pub(crate) fn primary(number: u32) -> String {
+    format!("ritmo:primary:{{{number}}}")
+}
+
+/// How the keys start that are never written, and that no script is shown.
+pub(crate) const ABSENT: &str = "ritmo:absent:";
+
+/// A key in the slot of `key` that does not exist.
+pub(crate) fn absent(key: &str) -> String {
+    [ABSENT, "{", tag(key), "}"].concat()
+}
+
+pub(crate) const SLOTS: u16 = 16384;
+
+fn tag(key: &str) -> &str {
+    key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map_or(key, |(tag, _)| tag)
+}
+
 /// The Cluster slot of a key that was made here.
 pub(crate) fn slot(key: &str) -> u16 {
-    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
-    crc16::State::<crc16::XMODEM>::calculate(tag.map_or(key, |(tag, _)| tag).as_bytes()) % 16384
+    crc16::State::<crc16::XMODEM>::calculate(tag(key).as_bytes()) % SLOTS
 }
 
 #[cfg(test)]
@@ -60,6 +78,7 @@ mod tests {
         for key in [FORMAT.to_owned(), outbox("shop"), outbox("}{a}é"), outbox("{}")] {
             let job = format!("{key}:state:1:{{batch}}");
             assert_eq!(redis.query::<u16>(&["CLUSTER", "KEYSLOT", &key]).unwrap(), slot(&key));
+            assert_eq!(slot(&absent(&key)), slot(&key));
             if key != FORMAT {
                 assert_eq!(redis.query::<u16>(&["CLUSTER", "KEYSLOT", &job]).unwrap(), slot(&key));
             }

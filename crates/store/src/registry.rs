@@ -61,15 +61,9 @@ impl Store {
         &self,
         accounts: &[Registration],
     ) -> Result<Vec<(BudgetId, BudgetId)>, StoreError> {
-        let (mut line, mut moved) = (self.0.to(keys::ACCOUNTS).await?, Vec::new());
+        let (line, mut moved) = (self.0.primary(keys::ACCOUNTS).await?, Vec::new());
         for chunk in accounts.chunks(CHUNK) {
             let fill = |command: &mut redis::Cmd| {
-                command.arg(4).arg(&[
-                    keys::ACCOUNTS,
-                    keys::ALIASES,
-                    keys::BUDGET_USERS,
-                    keys::REGISTRY_VERSION,
-                ]);
                 for it in chunk {
                     command
                         .arg(&it.account)
@@ -78,7 +72,8 @@ impl Store {
                     command.arg(it.mean_bulk_gap.as_millis() as u64);
                 }
             };
-            let pairs: Vec<(String, String)> = line.run(&script::REGISTER, fill).await?;
+            let keys = [keys::ACCOUNTS, keys::ALIASES, keys::BUDGET_USERS, keys::REGISTRY_VERSION];
+            let pairs: Vec<(String, String)> = line.run(&script::REGISTER, &keys, fill).await?;
             moved.extend(
                 pairs.iter().filter_map(|(old, new)| old.parse().ok().zip(new.parse().ok())),
             );
@@ -88,7 +83,7 @@ impl Store {
 
     /// Reads the registry, unless it is still at `version`.
     pub async fn registry_since(&self, known: Option<u64>) -> Result<Option<Registry>, StoreError> {
-        let line = self.0.to(keys::ACCOUNTS).await?;
+        let line = self.0.primary(keys::ACCOUNTS).await?;
         let version = line.command(redis::cmd("GET").arg(keys::REGISTRY_VERSION)).await?;
         if version == known {
             return Ok(None);
@@ -121,21 +116,24 @@ impl Store {
         let serving = || Hello { held_attempts: Vec::new(), ..hello.clone() }.encode_to_vec();
         let serving = if introduce { serving() } else { Vec::new() };
         let fill = |command: &mut redis::Cmd| {
-            command
-                .arg(2)
-                .arg(&[keys::STREAMS, keys::SERVING])
-                .arg(format!("{} {}", hello.worker, hello.session));
+            command.arg(format!("{} {}", hello.worker, hello.session));
             command.arg(span.as_millis() as u64).arg(&serving[..]);
         };
-        self.0.to(keys::STREAMS).await?.run(&script::PRESENCE, fill).await
+        self.0
+            .primary(keys::STREAMS)
+            .await?
+            .run(&script::PRESENCE, &[keys::STREAMS, keys::SERVING], fill)
+            .await
     }
 
     /// For each account, the token fingerprints of the live workers that serve it.
     pub async fn workers(&self) -> Result<HashMap<String, Vec<String>>, StoreError> {
-        let fill =
-            |command: &mut redis::Cmd| _ = command.arg(2).arg(&[keys::STREAMS, keys::SERVING]);
-        let streams: Vec<Vec<u8>> =
-            self.0.to(keys::STREAMS).await?.run(&script::PRESENT, fill).await?;
+        let streams: Vec<Vec<u8>> = self
+            .0
+            .primary(keys::STREAMS)
+            .await?
+            .run(&script::PRESENT, &[keys::STREAMS, keys::SERVING], |_| {})
+            .await?;
         let mut hellos: Vec<_> =
             streams.iter().filter_map(|hello| Hello::decode(&hello[..]).ok()).collect();
         // A worker's last stream may outlive its coordinator by a few seconds.

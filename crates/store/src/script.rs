@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
 
-use crate::constants;
+use crate::{constants, keys::ABSENT};
 
 static MODULES: Dir = include_dir!("$CARGO_MANIFEST_DIR/lua");
 
@@ -36,7 +36,6 @@ pub(crate) enum WhenFull {
 
 impl Script {
     /// `name` is what metrics call the script, and `module` is such as `ledger.step`.
-    #[allow(dead_code)]
     pub fn new(name: &'static str, module: &str, when_full: WhenFull) -> Self {
         Self::of_source(name, when_full, &format!("return require('{module}')\n"))
     }
@@ -58,7 +57,9 @@ impl Script {
             "(function()\nlocal modules = {{}}\n\
              local function require(name) return modules[name] end\n{modules}\
              local clock, script = require('clock'), (function()\n{source}end)()\n\
-             return function(keys, args) return script(keys, args, clock(args)) end\nend)()"
+             return function(keys, args)\n\
+             if string.find(keys[#keys] or '', '^{ABSENT}') then keys[#keys] = nil end\n\
+             return script(keys, args, clock(args))\nend\nend)()"
         );
         let (shebang, flags) = match when_full {
             WhenFull::Runs => ("#!lua flags=allow-oom", "'allow-oom'"),

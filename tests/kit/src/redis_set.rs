@@ -165,7 +165,9 @@ impl RedisSet {
                     && !view.contains("fail")
             }),
         };
-        agreed && primaries + synced == self.nodes.len()
+        let info = |node: &Redis| node.query::<String>(&["INFO"]).unwrap_or_default();
+        let online: usize = self.nodes.iter().map(|it| info(it).matches("=online").count()).sum();
+        agreed && primaries + synced == self.nodes.len() && online == synced
     }
 
     fn empty(topology: Topology) -> Self {

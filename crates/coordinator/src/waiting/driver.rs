@@ -24,13 +24,13 @@ struct Call {
 
 pub(super) async fn run(shared: &Shared, store: &Store) {
     let caller = fastrand::i32(..);
-    // On a Cluster, budgets lie in different slots and cannot share a call.
-    let (call_size, most_calls) =
-        if store.is_cluster() { (1, usize::MAX) } else { (CALL_SIZE, CALLS_IN_FLIGHT) };
     let mut calls = FuturesUnordered::new();
     let mut tidy_at = Instant::now() + TIDY_EVERY;
     let mut timer = pin!(sleep_until(tidy_at));
     loop {
+        // On a Cluster, budgets lie in different slots and cannot share a call.
+        let (call_size, most_calls) =
+            if store.is_cluster() { (1, usize::MAX) } else { (CALL_SIZE, CALLS_IN_FLIGHT) };
         let now = Instant::now();
         let wake_at = {
             let mut budgets = shared.budgets.lock();

@@ -15,7 +15,7 @@ use ritmo_core::{
 use ritmo_proto::{BudgetStatus, Cause};
 pub use wire::PackedPlan;
 
-use crate::{Store, StoreError, keys, link::Patience, script};
+use crate::{Store, StoreError, keys, script};
 
 /// The most that one script call should carry, counting each budget and each report as one.
 /// It keeps a call to a few milliseconds.
@@ -156,7 +156,7 @@ pub type Described = (BudgetStatus, Duration);
 impl Store {
     /// On a Cluster, a script call can step only one budget.
     pub fn is_cluster(&self) -> bool {
-        self.0.is_cluster
+        self.0.is_cluster()
     }
 
     /// Steps budgets, each at most once. `caller` tells coordinators apart.
@@ -165,12 +165,12 @@ impl Store {
     pub async fn step(&self, caller: i32, steps: &[Step]) -> Result<Vec<Stepped>, StoreError> {
         let Some(first) = steps.first() else { return Ok(Vec::new()) };
         let fill = |command: &mut redis::Cmd| {
-            command.arg(steps.len());
-            steps.iter().for_each(|step| _ = command.arg(&*step.key));
             steps.iter().for_each(|step| _ = command.arg(&step.packed[..]));
             command.arg(caller);
         };
-        let replies: Vec<Vec<u8>> = self.0.to(&first.key).await?.run(&script::STEP, fill).await?;
+        let keys: Vec<&str> = steps.iter().map(|step| &*step.key).collect();
+        let replies: Vec<Vec<u8>> =
+            self.0.primary(&first.key).await?.run(&script::STEP, &keys, fill).await?;
         let stepped =
             steps.iter().zip(&replies).map(|(step, reply)| wire::stepped(reply, step.asks).ok());
         stepped
@@ -181,15 +181,13 @@ impl Store {
 
     /// Carries out an operator's order durably, and describes the budget.
     pub async fn order(&self, budget: &Budget, order: &Order) -> Result<Described, StoreError> {
-        let mut line = self.0.to(&budget.key).await?;
-        if *order != Order::Look {
-            line = line.durable(Patience::Full).await?;
-        }
+        let primary = self.0.primary(&budget.key).await?;
         let packed = wire::step(&budget.plan, false, None, Some(order), std::iter::empty(), &[]);
-        let fill =
-            |command: &mut redis::Cmd| _ = command.arg(1).arg(&*budget.key).arg(&packed[..]).arg(0);
-        let (reply,): (Vec<u8>,) = line.run(&script::STEP, fill).await?;
-        line.confirm().await?;
+        let fill = |command: &mut redis::Cmd| _ = command.arg(&packed[..]).arg(0);
+        let (reply,): (Vec<u8>,) = primary.run(&script::STEP, &[&*budget.key], fill).await?;
+        if *order != Order::Look {
+            primary.confirm().await?;
+        }
         wire::described(&reply).map_err(|_| StoreError::malformed())
     }
 }

@@ -1,34 +1,43 @@
 //! Sends scripts to the primary that holds their keys, and makes their writes durable.
+//!
+//! The supervisor finds the primaries and starts a monitor for each. A monitor keeps its primary's
+//! connection, judges its health and runs its barrier. Callers get a [`Primary`] from their map.
 
+mod barrier;
 mod health;
+mod info;
+mod map;
+mod monitor;
 mod node;
+mod primary;
+mod record;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod topology;
 
 use std::{
-    sync::{Arc, Mutex, OnceLock},
-    time::{Duration, Instant},
+    sync::{Arc, OnceLock},
+    time::Duration,
 };
 
-use health::{Durability, Health, finding};
-use node::Node;
-use redis::{Cmd, FromRedisValue, Value, aio::MultiplexedConnection};
+use health::finding;
+use map::Map;
+pub(crate) use primary::Primary;
 use ritmo_proto::{Finding, Severity};
-use supervisor::{Map, Supervisor};
-use tokio::sync::{broadcast, watch};
-
-use crate::{
-    RedisConfig, StoreError,
-    config::{Address, Topology},
-    keys,
-    script::Script,
+use tokio::{
+    sync::{Notify, broadcast, watch},
+    time::{Instant, sleep},
 };
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{RedisConfig, StoreError, config::Address};
 
 /// Something that another coordinator may have changed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Hint {
-    /// This account has jobs to claim, or an earlier deadline.
-    Outbox(String),
+    /// What an outbox has published, unread.
+    Outbox(Vec<u8>),
     /// Accounts or their tokens.
     Registry,
     /// Hints may have been lost.
@@ -37,186 +46,151 @@ pub enum Hint {
 
 type Observer = Box<dyn Fn(&'static str, Duration, bool) + Send + Sync>;
 
-/// How long `WAIT` and `WAITAOF` may block. It is inside the timeout of a call.
-const DURABLE_WITHIN_MS: u32 = 1800;
+/// How long [`Link::on_primary`] waits for a slot that is being moved.
+const MOVE_TAKES: Duration = Duration::from_secs(5);
+const WHILE_MOVING: Duration = Duration::from_millis(50);
 
-pub(crate) struct Link {
-    pub is_cluster: bool,
-    allow_job_loss: bool,
-    /// Started on first use, since a store may be made outside a runtime.
-    supervisor: Mutex<Option<Supervisor>>,
-    map: watch::Receiver<Map>,
+/// What callers and the link's tasks share.
+struct Shared {
+    config: RedisConfig,
+    address: Address,
+    map: watch::Sender<Map>,
     hints: broadcast::Sender<Hint>,
+    /// Has the primaries looked for again.
+    alarm: Notify,
     observer: OnceLock<Observer>,
     /// Stands in for Redis's clock: see `lua/clock.lua`.
     clock: Option<fn() -> f64>,
 }
 
+#[derive(Clone)]
+pub(crate) struct Link {
+    shared: Arc<Shared>,
+    /// Started on first use, since a store may be made outside a runtime.
+    supervisor: Arc<OnceLock<AbortOnDropHandle<()>>>,
+    takes_older_format: bool,
+}
+
 impl Link {
     pub fn new(config: &RedisConfig, clock: Option<fn() -> f64>) -> Result<Self, StoreError> {
-        let address = Address::new(config)?;
-        let (publisher, map) = watch::channel(None);
-        let hints = broadcast::Sender::new(4096);
-        Ok(Self {
-            is_cluster: address.topology == Topology::Cluster,
-            allow_job_loss: config.allow_job_loss,
-            supervisor: Mutex::new(Some(Supervisor::new(address, publisher, hints.clone()))),
-            map,
-            hints,
+        let shared = Shared {
+            address: Address::new(config)?,
+            config: config.clone(),
+            map: watch::Sender::default(),
+            hints: broadcast::Sender::new(4096),
+            alarm: Notify::new(),
             observer: OnceLock::new(),
             clock,
-        })
+        };
+        Ok(Self { shared: shared.into(), supervisor: Arc::default(), takes_older_format: false })
+    }
+
+    /// The same connections, open to data in an older format.
+    pub fn for_upgrade(&self) -> Self {
+        Self { takes_older_format: true, ..self.clone() }
     }
 
     pub fn hints(&self) -> broadcast::Receiver<Hint> {
-        self.hints.subscribe()
+        self.shared.hints.subscribe()
     }
 
     pub fn observe(&self, observer: Observer) {
-        let _ = self.observer.set(observer);
+        let _ = self.shared.observer.set(observer);
     }
 
-    async fn until(&self, condition: impl FnMut(&Map) -> bool) {
-        if let Some(supervisor) = self.supervisor.lock().ok().and_then(|mut slot| slot.take()) {
-            tokio::spawn(supervisor.run());
+    /// Whether the keys of one call must share a slot. Any URL may lead to a Cluster, so this is
+    /// true until Redis has been asked.
+    pub fn is_cluster(&self) -> bool {
+        self.shared.map.borrow().is_cluster()
+    }
+
+    /// Waits until `read` finds its answer in the map.
+    async fn read<T>(&self, read: impl Fn(&Map) -> Option<T>) -> T {
+        let start = || AbortOnDropHandle::new(tokio::spawn(supervisor::run(self.shared.clone())));
+        self.supervisor.get_or_init(start);
+        let mut map = self.shared.map.subscribe();
+        loop {
+            if let Some(answer) = read(&map.borrow_and_update()) {
+                return answer;
+            }
+            // This link holds the sender, so the channel stays open.
+            let _ = map.changed().await;
         }
-        let _ = self.map.clone().wait_for(condition).await;
+    }
+
+    fn format(&self, map: &Map) -> Result<(), StoreError> {
+        match &map.format {
+            Some(Err(StoreError::OlderFormat)) if self.takes_older_format => Ok(()),
+            verdict => verdict.clone().unwrap_or(Ok(())),
+        }
+    }
+
+    /// Whoever runs Redis may know more than that it does not answer.
+    fn explain(&self, error: StoreError) -> StoreError {
+        let why = self.shared.config.why_away.as_ref().and_then(|why| why.borrow().clone());
+        match (error, why) {
+            (StoreError::Unavailable(_), Some(why)) => StoreError::Unavailable(why),
+            (error, _) => error,
+        }
     }
 
     pub async fn until_ready_is(&self, ready: bool) {
-        let is_ready = |map: &Map| matches!(map, Some(Ok(shards)) if shards.iter().any(|shard| shard.state.is_ok()));
-        self.until(|map| is_ready(map) == ready).await;
+        let is_ready = |map: &Map| self.format(map).is_ok() && map.any_answers();
+        self.read(|map| (is_ready(map) == ready).then_some(())).await;
     }
 
     pub async fn check(&self) -> Vec<Finding> {
-        self.until(Option::is_some).await;
-        let fault = |error: &StoreError| vec![finding("redis", Severity::Error, error.to_string())];
-        match &*self.map.borrow() {
-            Some(Ok(shards)) => shards
-                .iter()
-                .flat_map(|shard| match &shard.state {
-                    Ok((_, health)) => health.findings(&shard.address, self.allow_job_loss),
-                    Err(error) => fault(error),
-                })
-                .collect(),
-            Some(Err(error)) => fault(error),
-            None => Vec::new(),
-        }
-    }
-
-    /// A line to the primary of `key`. Fails at once while that is away.
-    pub async fn to(&self, key: &str) -> Result<Line<'_>, StoreError> {
-        if self.map.borrow().is_none() {
-            self.until(Option::is_some).await;
-        }
-        let slot = if self.is_cluster { keys::slot(key) } else { 0 };
-        let map = self.map.borrow();
-        let shards = map
-            .as_ref()
-            .ok_or_else(|| StoreError::unavailable("shutting down"))?
-            .as_ref()
-            .map_err(Clone::clone)?;
-        let shard =
-            shards.iter().find(|shard| shard.slots.iter().any(|slots| slots.contains(&slot)));
-        let shard = shard
-            .ok_or_else(|| StoreError::unavailable(format!("no primary holds slot {slot}")))?;
-        let (node, health) = shard.state.as_ref().map_err(Clone::clone)?;
-        if node.is_broken() {
-            return Err(StoreError::unavailable(format!("{}: reconnecting", shard.address)));
-        }
-        Ok(Line {
-            link: self,
-            connection: node.held.clone(),
-            node: node.clone(),
-            health: health.clone(),
-            confirmation: None,
-            _checkout: None,
-        })
-    }
-}
-
-/// A connection for a few calls on one primary.
-pub(crate) struct Line<'a> {
-    link: &'a Link,
-    node: Arc<Node>,
-    connection: MultiplexedConnection,
-    health: Arc<Health>,
-    /// The command that waits for this line's writes, and how many copies it must report.
-    confirmation: Option<(Cmd, usize)>,
-    _checkout: Option<deadpool_redis::Connection>,
-}
-
-/// How long a caller can wait for durability.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
-    /// A permit is going stale, so not for a once-a-second fsync.
-    Brief,
-    Full,
-}
-
-impl Line<'_> {
-    /// Refuses a primary that could lose jobs.
-    pub fn safe_for_jobs(self) -> Result<Self, StoreError> {
-        let danger = self.health.danger().filter(|_| !self.link.allow_job_loss);
-        danger.map_or(Ok(self), |danger| Err(StoreError::NotDurable(danger)))
-    }
-
-    /// Prepares for [`Self::confirm`], which blocks its connection and so needs one of its own.
-    pub async fn durable(mut self, patience: Patience) -> Result<Self, StoreError> {
-        let (mut command, copies) = match self.health.durability {
-            Durability::Replicas(count) => (redis::cmd("WAIT").arg(count).take(), count),
-            Durability::LateFsync { can_wait: true } if patience == Patience::Full => {
-                (redis::cmd("WAITAOF").arg(1).arg(0).take(), 1)
-            }
-            _ => return Ok(self),
-        };
-        let checkout = self.node.check_out().await?;
-        self.confirmation = Some((command.arg(DURABLE_WITHIN_MS).take(), copies));
-        self.connection = MultiplexedConnection::clone(&checkout);
-        self._checkout = Some(checkout);
-        Ok(self)
-    }
-
-    /// Waits until all that this line wrote is durable.
-    pub async fn confirm(mut self) -> Result<(), StoreError> {
-        let Some((command, wanted)) = &self.confirmation else { return Ok(()) };
-        let reply: Value = self.node.ask(&mut self.connection, command).await?;
-        // WAIT gives one count. WAITAOF gives two, the local one first.
-        let copies = reply.as_sequence().map_or(Some(&reply), <[_]>::first);
-        if matches!(copies, Some(Value::Int(copies)) if *copies >= *wanted as i64) {
-            return Ok(());
-        }
-        self.node.doubt();
-        Err(StoreError::unavailable(match self.health.durability {
-            Durability::Replicas(_) => format!("fewer than {wanted} replica(s) confirmed a write"),
-            _ => "a write was not fsynced in time".into(),
-        }))
-    }
-
-    /// Runs `script`. `fill` adds the number of keys, the keys and the arguments.
-    pub async fn run<T: FromRedisValue + Send>(
-        &mut self,
-        script: &Script,
-        fill: impl Fn(&mut Cmd) + Sync,
-    ) -> Result<T, StoreError> {
-        let call = |verb: &str, subject: &str| {
-            let mut command = redis::cmd(verb);
-            fill(command.arg(subject));
-            match &self.link.clock {
-                Some(clock) => command.arg(clock()),
-                None => command.arg(""),
+        let (nodes, format) = self.read(|map| Some((map.nodes()?, self.format(map)))).await;
+        let fault = |error| {
+            let severity = match error {
+                StoreError::OlderFormat => Severity::Warning,
+                _ => Severity::Error,
             };
-            command
+            finding("redis", severity, self.explain(error).to_string())
         };
-        let started = Instant::now();
-        let result = self.node.run(&mut self.connection, script, call).await;
-        if let Some(observer) = self.link.observer.get() {
-            observer(script.name, started.elapsed(), result.is_ok());
+        let mut findings = Vec::from_iter(format.err().map(fault));
+        for node in nodes {
+            match node {
+                Ok(node) => findings.extend(node.findings()),
+                Err(error) => findings.push(fault(error)),
+            }
         }
-        result
+        findings.dedup();
+        findings
     }
 
-    pub async fn command<T: FromRedisValue + Send>(&self, command: &Cmd) -> Result<T, StoreError> {
-        self.node.command(command).await
+    /// The primary that holds `key`. Fails at once while that is away.
+    pub async fn primary(&self, key: &str) -> Result<Primary, StoreError> {
+        let found = self.read(|map| {
+            let node = map.node_of(key)?;
+            Some(self.format(map).and(node).and_then(|node| Primary::new(node, map.is_cluster())))
+        });
+        found.await.map_err(|error| self.explain(error))
+    }
+
+    /// Every primary. Fails if one is away.
+    #[allow(dead_code)]
+    pub async fn primaries(&self) -> Result<Vec<Primary>, StoreError> {
+        let found = self.read(|map| {
+            let each = map.nodes()?.into_iter().map(|node| Primary::new(node?, map.is_cluster()));
+            Some(self.format(map).and_then(|()| each.collect()))
+        });
+        found.await.map_err(|error| self.explain(error))
+    }
+
+    /// Does `work` on the primary of `key`, and starts it again while that key's slot is being moved.
+    pub async fn on_primary<T, F: Future<Output = Result<T, StoreError>>>(
+        &self,
+        key: &str,
+        mut work: impl FnMut(Primary) -> F,
+    ) -> Result<T, StoreError> {
+        let started = Instant::now();
+        loop {
+            match work(self.primary(key).await?).await {
+                Err(StoreError::Moving) if started.elapsed() < MOVE_TAKES => {}
+                result => return result,
+            }
+            sleep(WHILE_MOVING).await;
+        }
     }
 }

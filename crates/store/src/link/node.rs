@@ -1,43 +1,67 @@
-//! The connections to one primary.
+//! The connection to one run of one primary, which all calls share.
 
 use std::{
     collections::HashMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use deadpool_redis::{Connection, Manager, Pool};
-use futures_util::future::BoxFuture;
 use redis::{
-    AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, InfoDict, Msg, PushInfo, PushKind,
-    RedisError, aio::MultiplexedConnection,
+    Client, Cmd, ConnectionInfo, FromRedisValue, Msg, PushInfo, PushKind, RedisError, RedisResult,
+    aio::MultiplexedConnection,
 };
-use tokio::sync::{Notify, broadcast};
+use ritmo_proto::Finding;
+use tokio::{
+    sync::{Mutex, SetOnce, watch},
+    time::{Instant, sleep},
+};
 
-use super::{Hint, health::Health};
-use crate::{StoreError, error::FORMAT, keys, script::Script};
+use super::{
+    Hint, Shared,
+    barrier::Barrier,
+    health::Health,
+    info::{Identity, Info},
+};
+use crate::{StoreError, keys, script::Script};
 
-/// A Redis that takes longer than this is treated as away.
-pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
-/// Connections for calls that block until a write is durable.
-const POOL_SIZE: usize = 16;
+/// A Redis that answers nothing for this long is away. One that is only slow keeps answering, so a
+/// call has no deadline of its own.
+pub(super) const SILENCE: Duration = Duration::from_secs(2);
+/// The longest that anything waits for a Redis that is known to be slow.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+/// Silence is counted in ticks, so that a stall of this process is not blamed on Redis.
+const TICK: Duration = Duration::from_millis(250);
+/// Redis runs all that it has read before it answers any, so further calls queue here. This many
+/// keep a Redis that is 20 ms away busy.
+const CALLS_IN_FLIGHT: usize = 1024;
 
-pub(crate) struct Node {
-    pub(super) info: ConnectionInfo,
-    pool: Pool,
-    /// Shared by every call that does not block, since a checkout costs a PING.
-    pub(super) held: MultiplexedConnection,
-    broken: AtomicBool,
+pub(super) struct Node {
+    pub shared: Arc<Shared>,
+    pub address: String,
+    pub identity: Identity,
+    pub health: watch::Sender<Health>,
+    pub barrier: Barrier,
+    connection: MultiplexedConnection,
+    /// Why the connection was given up.
+    ended: Arc<SetOnce<StoreError>>,
+    open_calls: AtomicUsize,
+    answered: AtomicBool,
+    round_trip_ms: AtomicU64,
     takes_functions: AtomicBool,
-    alarm: Arc<Notify>,
+    /// When each function was last loaded, so that calls which all miss it load it once.
+    loaded: Mutex<HashMap<&'static str, Instant>>,
 }
 
-async fn in_time<T>(call: BoxFuture<'_, Result<T, StoreError>>) -> Result<T, StoreError> {
-    let late = |_| StoreError::unavailable(format!("no answer within {TIMEOUT:?}"));
-    tokio::time::timeout(TIMEOUT, call).await.map_err(late)?
+/// Counts a call as open, until it ends or its caller leaves.
+struct OpenCall<'a>(&'a AtomicUsize);
+
+impl Drop for OpenCall<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 /// Redis has no code for this error, nor for a command that a host has taken out.
@@ -47,150 +71,174 @@ fn lacks_function(error: &RedisError) -> bool {
 }
 
 impl Node {
-    /// `alarm` is rung when the node turns out to be gone or demoted.
-    pub(super) async fn connect(
-        info: ConnectionInfo,
-        hints: broadcast::Sender<Hint>,
-        alarm: Arc<Notify>,
-    ) -> Result<Self, StoreError> {
-        let ring = alarm.clone();
+    pub async fn connect(shared: Arc<Shared>, server: &ConnectionInfo) -> Result<Self, StoreError> {
+        let ended = Arc::new(SetOnce::new());
+        let (end, hints, address) =
+            (ended.clone(), shared.hints.clone(), server.addr().to_string());
+        let closed = StoreError::unavailable(format!("{address}: the connection was closed"));
         let on_push = move |push: PushInfo| {
             if push.kind == PushKind::Disconnection {
-                ring.notify_one();
+                let _ = end.set(closed.clone());
             } else if let Some(message) = Msg::from_push_info(push) {
                 let _ = hints.send(match message.get_channel_name() {
-                    keys::OUTBOX_CHANNEL => Hint::Outbox(message.get_payload().unwrap_or_default()),
+                    keys::OUTBOX_CHANNEL => Hint::Outbox(message.get_payload_bytes().to_vec()),
                     _ => Hint::Registry,
                 });
             }
             Ok::<(), ()>(())
         };
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(None)
-            .set_response_timeout(None)
-            .set_push_sender(on_push);
-        let pool = Pool::builder(Manager::new_with_config(info.clone(), config)?)
-            .max_size(POOL_SIZE)
-            .build();
-        let pool = pool.map_err(StoreError::unavailable)?;
-        let held = in_time(Box::pin(async {
-            let mut held = Connection::take(pool.get().await.map_err(StoreError::unavailable)?);
-            held.subscribe(&[keys::OUTBOX_CHANNEL, keys::REGISTRY_CHANNEL])
-                .await
-                .map_err(StoreError::unavailable)?;
-            Ok(held)
-        }));
+        let (target, config) = shared.address.dial(server);
+        let barrier = Barrier::new(target.clone(), config.clone())?;
+        let config = config.set_push_sender(on_push).set_concurrency_limit(CALLS_IN_FLIGHT);
+        let mut connection =
+            Client::open(target)?.get_multiplexed_async_connection_with_config(&config).await?;
+        connection.subscribe(&[keys::OUTBOX_CHANNEL, keys::REGISTRY_CHANNEL]).await?;
+        let started = Instant::now();
+        let info: Info = redis::cmd("INFO").query_async(&mut connection).await?;
         Ok(Self {
-            held: held.await?,
-            info,
-            pool,
-            broken: AtomicBool::new(false),
+            shared,
+            address,
+            identity: info.identity(),
+            health: watch::Sender::default(),
+            barrier,
+            connection,
+            ended,
+            open_calls: AtomicUsize::new(0),
+            answered: AtomicBool::new(false),
+            round_trip_ms: AtomicU64::new(started.elapsed().as_millis() as u64),
             takes_functions: AtomicBool::new(true),
-            alarm,
+            loaded: Mutex::default(),
         })
     }
 
-    pub(super) fn is_broken(&self) -> bool {
-        self.broken.load(Ordering::Relaxed)
+    /// Gives the connection up, and fails every call on it.
+    pub fn end(&self, cause: StoreError) {
+        let _ = self.ended.set(cause.at(&self.address));
     }
 
-    /// Has the primaries looked for again.
-    pub(super) fn doubt(&self) {
-        self.alarm.notify_one();
+    pub fn alive(&self) -> Result<(), StoreError> {
+        self.ended.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Gives up on the node if `call` shows it to be gone or demoted.
-    async fn watched<T>(
-        &self,
-        call: BoxFuture<'_, Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
-        let result = in_time(call).await;
-        if matches!(result, Err(StoreError::Unavailable(_))) {
-            self.broken.store(true, Ordering::Relaxed);
-            self.doubt();
+    pub async fn until_ended(&self) -> StoreError {
+        self.ended.wait().await.clone()
+    }
+
+    /// Returns once calls have waited in silence for too long.
+    pub async fn until_silent(&self) -> StoreError {
+        let mut silent = Duration::ZERO;
+        loop {
+            sleep(TICK).await;
+            let is_silent =
+                !self.answered.swap(false, Relaxed) && self.open_calls.load(Relaxed) > 0;
+            silent = if is_silent { silent + TICK } else { Duration::ZERO };
+            let usual = Duration::from_millis(self.round_trip_ms.load(Relaxed));
+            if silent >= (4 * usual).clamp(SILENCE, PATIENCE) {
+                return StoreError::unavailable(format!("no answer within {silent:?}"));
+            }
         }
-        result
     }
 
-    pub(super) async fn check_out(&self) -> Result<Connection, StoreError> {
-        in_time(Box::pin(async { self.pool.get().await.map_err(StoreError::unavailable) })).await
+    /// The outer error says that the connection has ended, and the inner one is Redis's answer.
+    async fn call<T: FromRedisValue>(&self, command: &Cmd) -> Result<RedisResult<T>, StoreError> {
+        self.alive()?;
+        self.open_calls.fetch_add(1, Relaxed);
+        let (_open, mut connection) = (OpenCall(&self.open_calls), self.connection.clone());
+        let answer = tokio::select! {
+            biased;
+            answer = command.query_async(&mut connection) => answer,
+            cause = self.until_ended() => return Err(cause),
+        };
+        self.answered.store(true, Relaxed);
+        match &answer {
+            Err(error) if error.code() == Some("MOVED") => self.shared.alarm.notify_one(),
+            Err(error) if error.is_io_error() || error.code() == Some("READONLY") => {
+                self.end(StoreError::unavailable(error));
+            }
+            _ => {}
+        }
+        Ok(answer)
     }
 
-    pub(super) async fn ask<T: FromRedisValue + Send>(
-        &self,
-        connection: &mut MultiplexedConnection,
-        command: &Cmd,
-    ) -> Result<T, StoreError> {
-        self.watched(Box::pin(async { Ok(command.query_async(connection).await?) })).await
+    pub async fn command<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        Ok(self.call(command).await??)
+    }
+
+    pub async fn info(&self) -> Result<Info, StoreError> {
+        let started = Instant::now();
+        let info = self.command(&redis::cmd("INFO")).await?;
+        self.round_trip_ms.store(started.elapsed().as_millis() as u64, Relaxed);
+        Ok(info)
     }
 
     /// Runs `script` once. It is sent again only where Redis says that it did not have it.
-    pub(super) async fn run<T: FromRedisValue + Send>(
+    /// `complete` adds all that follows the script's name.
+    pub async fn run<T: FromRedisValue>(
         &self,
-        connection: &mut MultiplexedConnection,
         script: &Script,
-        call: impl Fn(&str, &str) -> Cmd + Send + Sync,
+        complete: &(dyn Fn(&mut Cmd) + Sync),
     ) -> Result<T, StoreError> {
-        self.watched(Box::pin(async {
-            if self.takes_functions.load(Ordering::Relaxed) {
-                let library = &script.library;
-                match call("FCALL", &library.function).query_async(connection).await {
-                    Err(error) if lacks_function(&error) => {
-                        // A Redis that is full, or whose ACL forbids functions, still runs scripts.
-                        let mut load = redis::cmd("FUNCTION");
-                        let loaded = load
-                            .arg("LOAD")
-                            .arg("REPLACE")
-                            .arg(&library.text)
-                            .exec_async(connection)
-                            .await;
-                        self.takes_functions.store(
-                            loaded.is_ok() && error.code() != Some("NOPERM"),
-                            Ordering::Relaxed,
-                        );
-                    }
-                    result => return Ok(result?),
-                }
-            }
-            match call("EVALSHA", &script.sha).query_async(connection).await {
-                Err(error) if error.code() == Some("NOSCRIPT") => {
-                    Ok(call("EVAL", &script.text).query_async(connection).await?)
-                }
-                result => Ok(result?),
-            }
-        }))
-        .await
-    }
-
-    pub(super) async fn command<T: FromRedisValue + Send>(
-        &self,
-        command: &Cmd,
-    ) -> Result<T, StoreError> {
-        self.ask(&mut self.held.clone(), command).await
-    }
-
-    pub(super) async fn examine(&self, heirs: usize) -> Result<Health, StoreError> {
-        let info: InfoDict = self.command(&redis::cmd("INFO")).await?;
-        let fsync = match self
-            .command::<HashMap<String, String>>(redis::cmd("CONFIG").arg("GET").arg("appendfsync"))
-            .await
-        {
-            Err(StoreError::Script(_)) => None,
-            answer => answer?.into_values().next(),
+        let command = |verb: &str, subject: &str| {
+            let mut command = redis::cmd(verb);
+            complete(command.arg(subject));
+            command
         };
-        Health::new(&info, fsync.as_deref(), heirs)
-    }
-
-    /// Marks an empty Redis with our format, and refuses any other.
-    pub(super) async fn check_format(&self) -> Result<(), StoreError> {
-        match self.command::<Option<String>>(redis::cmd("GET").arg(keys::FORMAT)).await? {
-            Some(stored) => crate::format::judge(&stored),
-            None => {
-                match self.command::<()>(redis::cmd("SETNX").arg(keys::FORMAT).arg(FORMAT)).await {
-                    Err(StoreError::Full) => Ok(()),
-                    result => result,
-                }
+        if self.takes_functions.load(Relaxed) {
+            let (by_name, started) = (command("FCALL", &script.library.function), Instant::now());
+            let mut answer = self.call(&by_name).await?;
+            if answer.as_ref().is_err_and(lacks_function) && self.load(script, started).await? {
+                answer = self.call(&by_name).await?;
+            }
+            match answer {
+                // A Redis that is full, or that forbids functions, still runs scripts.
+                Err(error) if lacks_function(&error) => self.takes_functions.store(false, Relaxed),
+                answer => return Ok(answer?),
             }
         }
+        match self.call(&command("EVALSHA", &script.sha)).await? {
+            Err(error) if error.code() == Some("NOSCRIPT") => {
+                self.command(&command("EVAL", &script.text)).await
+            }
+            answer => Ok(answer?),
+        }
+    }
+
+    /// Loads a function, unless another call has since `missed_at`. Says whether Redis took it.
+    async fn load(&self, script: &Script, missed_at: Instant) -> Result<bool, StoreError> {
+        let mut loaded = self.loaded.lock().await;
+        if loaded.get(script.name).is_none_or(|at| *at < missed_at) {
+            let mut load = redis::cmd("FUNCTION");
+            load.arg("LOAD").arg("REPLACE").arg(&script.library.text);
+            if !self.takes_functions.load(Relaxed) || self.call::<()>(&load).await?.is_err() {
+                return Ok(false);
+            }
+            loaded.insert(script.name, Instant::now());
+        }
+        Ok(true)
+    }
+
+    pub fn can_confirm(&self) -> Result<(), StoreError> {
+        self.alive()?;
+        let allow_job_loss = self.shared.config.allow_job_loss;
+        self.health.borrow().admits_jobs(self.barrier.is_stalled(), allow_job_loss)
+    }
+
+    /// Whether its replicas have stopped confirming, as they do when one takes over from it.
+    pub fn is_in_doubt(&self) -> bool {
+        let durability = self.health.borrow().durability_if(self.barrier.is_stalled());
+        matches!(durability, Err(StoreError::Unconfirmed(_)))
+    }
+
+    pub async fn confirm(&self) -> Result<(), StoreError> {
+        tokio::select! {
+            biased;
+            result = self.barrier.pass(self.health.subscribe(), PATIENCE) => result,
+            cause = self.until_ended() => Err(cause),
+        }
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let allow_job_loss = self.shared.config.allow_job_loss;
+        self.health.borrow().findings(&self.address, self.barrier.is_stalled(), allow_job_loss)
     }
 }

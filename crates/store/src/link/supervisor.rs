@@ -1,146 +1,79 @@
-//! Keeps a live connection to every primary, and a map of them for callers.
+//! Keeps the map up to date, and a monitor running for each primary on it.
 
-use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Hint,
-    health::Health,
-    node::Node,
-    topology::{Finder, Primary},
+    Shared,
+    map::Map,
+    monitor::Monitor,
+    topology::{Finder, Layout, Shard},
 };
-use crate::{StoreError, config::Address, keys};
+use crate::config::Topology;
 
-const BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
-const BETWEEN_REPAIRS: Duration = Duration::from_millis(100);
+const BETWEEN_SEARCHES: Duration = Duration::from_secs(1);
+/// The same, while a primary may have been replaced or a slot has moved.
+const BETWEEN_URGENT_SEARCHES: Duration = Duration::from_millis(50);
 
-#[derive(Clone)]
-pub(super) struct Shard {
-    pub address: String,
-    pub slots: Vec<RangeInclusive<u16>>,
-    pub state: Result<(Arc<Node>, Arc<Health>), StoreError>,
+/// By address. Each monitor is a task of its own, so no primary waits for another.
+type Monitors = HashMap<String, (watch::Sender<Shard>, AbortOnDropHandle<()>)>;
+
+/// Empties the map when the store is dropped, as its nodes would keep it alive.
+struct Running(Arc<Shared>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.map.send_replace(Map::default());
+    }
 }
 
-/// `None` until the first round has ended.
-pub(super) type Map = Option<Result<Vec<Shard>, StoreError>>;
-
-pub(super) struct Supervisor {
-    address: Address,
-    map: watch::Sender<Map>,
-    hints: broadcast::Sender<Hint>,
-    alarm: Arc<Notify>,
-    finder: Finder,
-    primaries: Vec<Primary>,
-    shards: Vec<Shard>,
-    /// The last verdict stands while the shard that holds the format is away.
-    format: Result<(), StoreError>,
-}
-
-impl Supervisor {
-    pub fn new(address: Address, map: watch::Sender<Map>, hints: broadcast::Sender<Hint>) -> Self {
-        let format = Err(StoreError::unavailable("the primary that holds the data format is away"));
-        let (alarm, finder) = (Arc::default(), Finder::default());
-        Self {
-            address,
-            map,
-            hints,
-            alarm,
-            finder,
-            primaries: Vec::new(),
-            shards: Vec::new(),
-            format,
-        }
-    }
-
-    /// Runs until the store is dropped.
-    pub async fn run(mut self) {
-        let mut last_fault = None;
-        while !self.map.is_closed() {
-            let fault = self.round().await.err();
-            match &fault {
-                Some(error) if fault != last_fault => tracing::warn!(%error, "redis away"),
-                None if last_fault.is_some() => tracing::info!("redis back"),
-                _ => {}
-            }
-            if fault.is_none() {
-                let _ = tokio::time::timeout(BETWEEN_ROUNDS, self.alarm.notified()).await;
-            } else {
-                self.finder.distrust();
-                tokio::time::sleep(BETWEEN_REPAIRS).await;
-            }
-            last_fault = fault;
-        }
-    }
-
-    async fn round(&mut self) -> Result<(), StoreError> {
-        match self.finder.find(&self.address).await {
-            Ok(primaries) => self.primaries = primaries,
-            Err(error) if self.primaries.is_empty() => return self.publish(Err(error)),
+pub(super) async fn run(shared: Arc<Shared>) {
+    let _running = Running(shared.clone());
+    let address = &shared.address;
+    let (mut finder, mut monitors, mut last_fault) = (Finder::new(address), Monitors::new(), None);
+    loop {
+        match (finder.find().await, &address.topology, address.seeds.first()) {
+            (Ok(layout), ..) => apply(&shared, layout, &mut monitors),
             // Without Sentinel there is no failover either, so the last primary still stands.
-            Err(error) => tracing::debug!(%error, "topology unknown"),
-        }
-        let (mut shards, mut renewed, mut format) = (Vec::new(), false, self.format.clone());
-        let mut visits: FuturesUnordered<_> =
-            self.primaries.iter().map(|primary| self.visit(primary)).collect();
-        while let Some((shard, is_new, verdict)) = visits.next().await {
-            shards.push(shard);
-            renewed |= is_new;
-            format = verdict.unwrap_or(format);
-        }
-        drop(visits);
-        shards.sort_by(|a, b| a.address.cmp(&b.address));
-        let fault = shards.iter().find_map(|shard| shard.state.as_ref().err()).cloned();
-        (self.shards, self.format) = (shards.clone(), format.clone());
-        let published = self.publish(match (format, &fault) {
-            (Err(StoreError::Unavailable(_)), Some(fault)) => Err(fault.clone()),
-            (format, _) => format.map(|()| shards),
-        });
-        if renewed {
-            let _ = self.hints.send(Hint::Everything);
-        }
-        fault.map_or(published, Err)
-    }
-
-    fn publish(&self, map: Result<Vec<Shard>, StoreError>) -> Result<(), StoreError> {
-        let outcome = map.as_ref().map(|_| ()).map_err(Clone::clone);
-        self.map.send_replace(Some(map));
-        outcome
-    }
-
-    /// Returns the shard, whether its connection is new, and the format's verdict if it holds that.
-    async fn visit(&self, primary: &Primary) -> (Shard, bool, Option<Result<(), StoreError>>) {
-        let address = primary.info.addr().to_string();
-        let kept = self.shards.iter().filter_map(|shard| shard.state.as_ref().ok());
-        let kept = kept
-            .map(|(node, _)| node)
-            .find(|node| node.info.addr() == primary.info.addr() && !node.is_broken());
-        let mut format = None;
-        let state = async {
-            let node = match kept {
-                Some(node) => node.clone(),
-                None => Arc::new(
-                    Node::connect(primary.info.clone(), self.hints.clone(), self.alarm.clone())
-                        .await?,
-                ),
-            };
-            let health = node.examine(primary.heirs).await?;
-            if primary.slots.iter().any(|slots| slots.contains(&keys::slot(keys::FORMAT))) {
-                format = match node.check_format().await {
-                    verdict @ (Ok(()) | Err(StoreError::NewerFormat(_))) => Some(verdict),
-                    Err(error) => return Err(error),
-                };
+            (Err(error), ..) if !monitors.is_empty() => tracing::debug!(%error, "topology unknown"),
+            (Err(error), Topology::Single, Some(server)) => {
+                apply(&shared, Layout::whole(server.clone(), 0), &mut monitors);
+                // Its monitor would take as long again to say so.
+                shared.map.send_modify(|map| map.set_state(&server.addr().to_string(), Err(error)));
             }
-            Ok((node, Arc::new(health)))
-        };
-        let state = state.await.map_err(|error| match error {
-            StoreError::Unavailable(cause) | StoreError::Script(cause) => {
-                StoreError::Unavailable(format!("{address}: {cause}"))
+            (Err(error), ..) => {
+                if last_fault.replace(error.clone()).as_ref() != Some(&error) {
+                    tracing::warn!(%error, "redis away");
+                }
+                shared.map.send_modify(|map| map.set_lost(error));
             }
-            other => other,
+        }
+        sleep(BETWEEN_URGENT_SEARCHES).await;
+        let is_urgent = monitors.is_empty() || shared.map.borrow().any_in_doubt();
+        let pause = if is_urgent { BETWEEN_URGENT_SEARCHES } else { BETWEEN_SEARCHES };
+        if timeout(pause, shared.alarm.notified()).await.is_ok() || is_urgent {
+            finder.distrust();
+        }
+    }
+}
+
+fn apply(shared: &Arc<Shared>, layout: Layout, monitors: &mut Monitors) {
+    shared.map.send_modify(|map| map.lay_out(&layout));
+    monitors.retain(|address, _| layout.shards.iter().any(|shard| shard.address() == *address));
+    for shard in layout.shards {
+        let (current, _) = monitors.entry(shard.address()).or_insert_with(|| {
+            let (current, watched) = watch::channel(shard.clone());
+            let monitor = Monitor::new(shared.clone(), watched);
+            (current, AbortOnDropHandle::new(tokio::spawn(monitor.run())))
         });
-        let is_new = kept.is_none() && state.is_ok();
-        (Shard { address, slots: primary.slots.clone(), state }, is_new, format)
+        current.send_if_modified(|current| {
+            let before = std::mem::replace(current, shard);
+            (&before.slots, before.promotable) != (&current.slots, current.promotable)
+        });
     }
 }

@@ -1,94 +1,175 @@
 //! Finds the primaries.
 //!
-//! The redis crate's Cluster and Sentinel clients re-send commands after an error and keep a
-//! demoted primary, and `WAIT` must follow a write on the very same connection. So the store asks
-//! where the primaries are, and talks to each over plain connections.
+//! The redis crate's Cluster and Sentinel clients re-send commands after an error, follow `ASK` into
+//! a slot that is half moved, and keep a demoted primary. So the store asks where the primaries are,
+//! and talks to each over plain connections.
 
-use std::{collections::HashMap, ops::RangeInclusive};
+use std::{collections::HashMap, ops::RangeInclusive, time::Duration};
 
 use futures_util::future::select_ok;
-use redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, Value,
-    aio::MultiplexedConnection,
-};
+use redis::{Client, ConnectionAddr, ConnectionInfo, Value, aio::MultiplexedConnection};
+use tokio::time::{sleep, timeout};
 
+use super::{info::Info, node::SILENCE};
 use crate::{
     StoreError,
     config::{Address, Topology},
+    keys,
 };
 
+/// How long the first node has to answer before all the others are asked too.
+const HEAD_START: Duration = Duration::from_millis(100);
+
+/// One primary, and what it holds.
 #[derive(Clone)]
-pub(super) struct Primary {
-    pub info: ConnectionInfo,
+pub(super) struct Shard {
+    pub server: ConnectionInfo,
     pub slots: Vec<RangeInclusive<u16>>,
     /// How many replicas could be promoted, when Sentinel or the Cluster says so.
-    pub heirs: usize,
+    pub promotable: usize,
 }
 
-/// Asks Sentinels or Cluster nodes, and keeps its connection to the last one that answered.
-#[derive(Default)]
-pub(super) struct Finder {
-    asked: Option<(ConnectionInfo, MultiplexedConnection)>,
-    /// Cluster nodes seen before, since the seeds may all be gone.
-    known: Vec<ConnectionInfo>,
+pub(super) struct Layout {
+    pub is_cluster: bool,
+    pub shards: Vec<Shard>,
+    /// Every node of a Cluster, since the seeds may all be gone one day.
+    nodes: Vec<ConnectionInfo>,
 }
 
-impl Finder {
-    /// Makes the next search start afresh, since the one asked so far may be cut off from the rest.
+/// A server that can say where the primaries are.
+struct Informant {
+    server: ConnectionInfo,
+    connection: Option<MultiplexedConnection>,
+}
+
+/// Asks Sentinels or Cluster nodes, starting with the last one that answered.
+pub(super) struct Finder<'a> {
+    address: &'a Address,
+    informants: Vec<Informant>,
+}
+
+impl Shard {
+    pub fn address(&self) -> String {
+        self.server.addr().to_string()
+    }
+
+    pub fn holds(&self, key: &str) -> bool {
+        let slot = keys::slot(key);
+        self.slots.iter().any(|slots| slots.contains(&slot))
+    }
+}
+
+impl Layout {
+    pub fn whole(server: ConnectionInfo, promotable: usize) -> Self {
+        let shard = Shard { server, slots: vec![0..=keys::SLOTS - 1], promotable };
+        Self { is_cluster: false, shards: vec![shard], nodes: Vec::new() }
+    }
+
+    fn is_whole(&self) -> bool {
+        let slots = self.shards.iter().flat_map(|shard| &shard.slots);
+        slots.map(|slots| slots.len()).sum::<usize>() == usize::from(keys::SLOTS)
+    }
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(address: &'a Address) -> Self {
+        let mut finder = Self { address, informants: Vec::new() };
+        finder.meet(&[]);
+        fastrand::shuffle(&mut finder.informants);
+        finder
+    }
+
+    /// Starts the next search with another, since this one may be behind, or cut off from the rest.
     pub fn distrust(&mut self) {
-        self.asked = None;
+        self.informants.rotate_left(1);
     }
 
-    pub async fn find(&mut self, address: &Address) -> Result<Vec<Primary>, StoreError> {
-        if address.topology == Topology::Single {
-            return Ok(address.seeds.iter().map(|info| whole(info.clone(), 0)).collect());
-        }
-        let (info, mut connection) = match self.asked.take() {
-            Some(asked) => asked,
-            None => {
-                let mut candidates: Vec<_> = address.seeds.iter().chain(&self.known).collect();
-                fastrand::shuffle(&mut candidates);
-                select_ok(candidates.into_iter().map(|info| Box::pin(connect(info)))).await?.0
-            }
+    pub async fn find(&mut self) -> Result<Layout, StoreError> {
+        let address = self.address;
+        let ask = |(place, informant): (usize, _)| {
+            Box::pin(async move {
+                if place > 0 {
+                    sleep(HEAD_START).await;
+                }
+                Informant::ask(informant, address).await.map(|layout| (place, layout))
+            })
         };
-        let primaries = match &address.topology {
-            Topology::Sentinel { master } => {
-                vec![ask_sentinel(&mut connection, master, address).await?]
-            }
-            _ => ask_cluster(&mut connection, info.addr(), address).await?,
-        };
-        if address.topology == Topology::Cluster {
-            self.known = primaries.iter().map(|primary| primary.info.clone()).collect();
+        let (place, layout) = select_ok(self.informants.iter_mut().enumerate().map(ask)).await?.0;
+        self.informants.rotate_left(place);
+        self.meet(&layout.nodes);
+        // A node that has just joined knows only some of the slots.
+        if !layout.is_whole() {
+            self.distrust();
         }
-        // A node that has just joined knows only some of the slots, so next time ask another.
-        let slots: usize =
-            primaries.iter().flat_map(|primary| &primary.slots).map(|range| range.len()).sum();
-        self.asked = (slots == 16384).then_some((info, connection));
-        Ok(primaries)
+        Ok(layout)
+    }
+
+    /// Makes the seeds and `nodes` the informants. There is always a seed.
+    fn meet(&mut self, nodes: &[ConnectionInfo]) {
+        let servers = || self.address.seeds.iter().chain(nodes);
+        self.informants.retain(|known| servers().any(|it| it.addr() == known.server.addr()));
+        for server in servers() {
+            if self.informants.iter().all(|known| known.server.addr() != server.addr()) {
+                self.informants.push(Informant { server: server.clone(), connection: None });
+            }
+        }
     }
 }
 
-fn whole(info: ConnectionInfo, heirs: usize) -> Primary {
-    Primary { info, slots: vec![0..=16383], heirs }
+async fn in_time<T>(call: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    let late = |_| StoreError::unavailable(format!("no answer within {SILENCE:?}"));
+    timeout(SILENCE, call).await.map_err(late)?
+}
+
+impl Informant {
+    async fn ask(&mut self, address: &Address) -> Result<Layout, StoreError> {
+        let layout = async {
+            let mut connection = match self.connection.clone() {
+                Some(connection) => connection,
+                None => in_time(connect(&self.server, address)).await?,
+            };
+            self.connection = Some(connection.clone());
+            in_time(ask_any(&mut connection, &self.server, address)).await
+        };
+        layout.await.map_err(|error| {
+            self.connection = None;
+            error.at(self.server.addr())
+        })
+    }
 }
 
 async fn connect(
-    info: &ConnectionInfo,
-) -> Result<(ConnectionInfo, MultiplexedConnection), StoreError> {
-    let config = AsyncConnectionConfig::new().set_response_timeout(Some(super::node::TIMEOUT / 2));
-    let connection =
-        Client::open(info.clone())?.get_multiplexed_async_connection_with_config(&config).await;
-    Ok((
-        info.clone(),
-        connection.map_err(|error| StoreError::unavailable(format!("{}: {error}", info.addr())))?,
-    ))
+    server: &ConnectionInfo,
+    address: &Address,
+) -> Result<MultiplexedConnection, StoreError> {
+    let (target, config) = address.dial(server);
+    Ok(Client::open(target)?.get_multiplexed_async_connection_with_config(&config).await?)
+}
+
+async fn ask_any(
+    connection: &mut MultiplexedConnection,
+    server: &ConnectionInfo,
+    address: &Address,
+) -> Result<Layout, StoreError> {
+    match &address.topology {
+        Topology::Sentinel { master } => return ask_sentinel(connection, master, address).await,
+        Topology::Cluster => {}
+        // Hosts sell Clusters behind one plain address.
+        Topology::Single => {
+            let info: Info = redis::cmd("INFO").arg("cluster").query_async(connection).await?;
+            if info.number("cluster_enabled") != Some(1) {
+                return Ok(Layout::whole(server.clone(), 0));
+            }
+        }
+    }
+    ask_cluster(connection, server.addr(), address).await
 }
 
 async fn ask_sentinel(
     sentinel: &mut MultiplexedConnection,
     master: &str,
     address: &Address,
-) -> Result<Primary, StoreError> {
+) -> Result<Layout, StoreError> {
     let mut questions = redis::pipe();
     questions.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master);
     questions.cmd("SENTINEL").arg("REPLICAS").arg(master);
@@ -97,53 +178,56 @@ async fn ask_sentinel(
             StoreError::unavailable(format!("asking Sentinel for `{master}`: {error}"))
         })?;
     // Even with none, since a primary that is cut off may have been replaced already.
-    Ok(whole(address.at(host, port), replicas.iter().filter(|it| is_heir(it)).count().max(1)))
+    let promotable = replicas.iter().filter(|it| is_promotable(it)).count().max(1);
+    Ok(Layout::whole(address.at(host, port), promotable))
 }
 
 /// Any node that this Sentinel has heard from and does not call down may be promoted, or may have
 /// been already: only the Sentinel that leads a failover knows which. Such a node confirms nothing
 /// more, which is what stops the old primary from taking jobs that the new one will not have.
-fn is_heir(replica: &HashMap<String, String>) -> bool {
+fn is_promotable(replica: &HashMap<String, String>) -> bool {
     let field = |name: &str| replica.get(name).map_or("", String::as_str);
     !field("runid").is_empty() && !field("flags").contains("s_down")
 }
 
 async fn ask_cluster(
-    node: &mut MultiplexedConnection,
+    connection: &mut MultiplexedConnection,
     asked: &ConnectionAddr,
     address: &Address,
-) -> Result<Vec<Primary>, StoreError> {
-    let ranges: Vec<Vec<Value>> = redis::cmd("CLUSTER")
-        .arg("SLOTS")
-        .query_async(node)
-        .await
-        .map_err(StoreError::unavailable)?;
-    let mut primaries: Vec<Primary> = Vec::new();
-    for range in ranges {
-        let [Value::Int(first), Value::Int(last), Value::Array(primary), replicas @ ..] =
-            &range[..]
-        else {
-            return Err(StoreError::malformed());
-        };
-        let [host, Value::Int(port), ..] = &primary[..] else {
-            return Err(StoreError::malformed());
-        };
+) -> Result<Layout, StoreError> {
+    let server = |node: &Value| {
+        let [host, Value::Int(port), ..] = node.as_sequence()? else { return None };
         // A node that does not know its own address is the one that was asked.
         let host = match (redis::from_redis_value_ref::<String>(host), asked) {
             (Ok(host), _) if !host.is_empty() => host,
             (_, ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. }) => host.clone(),
-            _ => return Err(StoreError::malformed()),
+            _ => return None,
         };
-        let (info, slots) = (address.at(host, *port as u16), *first as u16..=*last as u16);
-        match primaries.iter_mut().find(|known| known.info.addr() == info.addr()) {
+        Some(address.at(host, u16::try_from(*port).ok()?))
+    };
+    let ranges: Vec<Vec<Value>> =
+        redis::cmd("CLUSTER").arg("SLOTS").query_async(connection).await?;
+    let mut layout = Layout { is_cluster: true, shards: Vec::new(), nodes: Vec::new() };
+    for range in ranges {
+        let [Value::Int(first), Value::Int(last), primary, replicas @ ..] = &range[..] else {
+            return Err(StoreError::malformed());
+        };
+        let (primary, slots) =
+            (server(primary).ok_or_else(StoreError::malformed)?, *first as u16..=*last as u16);
+        match layout.shards.iter_mut().find(|known| known.server.addr() == primary.addr()) {
             Some(known) => known.slots.push(slots),
-            None => primaries.push(Primary { info, slots: vec![slots], heirs: replicas.len() }),
+            None => {
+                layout.nodes.extend(replicas.iter().filter_map(server).chain([primary.clone()]));
+                let promotable = replicas.len();
+                layout.shards.push(Shard { server: primary, slots: vec![slots], promotable });
+            }
         }
     }
-    if primaries.is_empty() {
+    if layout.shards.is_empty() {
         return Err(StoreError::unavailable("the Cluster has no slots assigned"));
     }
-    Ok(primaries)
+    layout.shards.sort_by_key(Shard::address);
+    Ok(layout)
 }
 
 #[cfg(test)]
@@ -166,7 +250,7 @@ mod tests {
                 ("master-link-status", link),
             ];
             let replica = fields.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-            assert_eq!(is_heir(&replica), expected, "{fields:?}");
+            assert_eq!(is_promotable(&replica), expected, "{fields:?}");
         }
     }
 }

@@ -6,7 +6,7 @@ use prost::Message as _;
 use ritmo_proto::{Message, WorkResult, report_request::Fate};
 
 use super::{JobId, Outbox, millis};
-use crate::{StoreError, link::Patience, script};
+use crate::{StoreError, script};
 
 /// Results in one script call, which keeps it to a few milliseconds.
 const CHUNK: usize = 100;
@@ -99,7 +99,7 @@ impl Outbox {
     /// Does the upkeep that is due, and says what can be dispatched.
     pub async fn look(&self, retention: Duration) -> Result<View, StoreError> {
         let fill = |command: &mut redis::Cmd| _ = command.arg(millis(retention));
-        Ok(self.run::<RawView>(&mut self.line().await?, &script::LOOK, fill).await?.into())
+        Ok(self.run::<RawView>(&self.line().await?, &script::LOOK, fill).await?.into())
     }
 
     /// Claims durably. After an error jobs may be claimed all the same: [`Self::disown`] frees them.
@@ -117,8 +117,9 @@ impl Outbox {
                 .arg(millis(claim.lease))
                 .arg(millis(claim.bulk_gap));
         };
+        self.line().await?.can_confirm()?;
         let (view, probe, jobs): (RawView, bool, Vec<RawJob>) =
-            self.run_durably(&script::CLAIM, Patience::Brief, fill).await?;
+            self.run_durably(&script::CLAIM, fill).await?;
         let job = |(number, attempt, body, traceparent, waited, expires_in): RawJob| {
             Ok(ClaimedJob {
                 job_id: self.job_id(number),
@@ -138,7 +139,7 @@ impl Outbox {
 
     /// Stores results durably. Says of each whether it ended an attempt, as a repeat or a probe does not.
     pub async fn settle(&self, results: &[WorkResult]) -> Result<Vec<bool>, StoreError> {
-        let mut line = self.line().await?.durable(Patience::Brief).await?;
+        let line = self.line().await?;
         let mut fresh = Vec::new();
         for chunk in results.chunks(CHUNK) {
             let fill = |command: &mut redis::Cmd| {
@@ -159,7 +160,7 @@ impl Outbox {
                         .arg(&result.token_fingerprint);
                 }
             };
-            fresh.extend(self.run::<Vec<bool>>(&mut line, &script::SETTLE, fill).await?);
+            fresh.extend(self.run::<Vec<bool>>(&line, &script::SETTLE, fill).await?);
         }
         line.confirm().await?;
         Ok(fresh)
@@ -174,13 +175,13 @@ impl Outbox {
         session: u64,
         held: &[String],
     ) -> Result<(), StoreError> {
-        let mut line = self.line().await?;
+        let line = self.line().await?;
         let fill = |command: &mut redis::Cmd| _ = command.arg(worker).arg(session).arg(held);
-        while self.run(&mut line, &script::DISOWN, fill).await? {}
+        while self.run(&line, &script::DISOWN, fill).await? {}
         Ok(())
     }
 
     pub async fn unhalt(&self) -> Result<(), StoreError> {
-        self.run_durably(&script::UNHALT, Patience::Full, |_| {}).await
+        self.run_durably(&script::UNHALT, |_| {}).await
     }
 }

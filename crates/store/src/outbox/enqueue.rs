@@ -8,11 +8,7 @@ use ritmo_proto::{Enqueued, Message};
 use sha2::{Digest, Sha256};
 
 use super::Outbox;
-use crate::{
-    StoreError, keys,
-    link::{Line, Patience},
-    script,
-};
+use crate::{StoreError, keys, link::Primary, script};
 
 /// Messages in one script call, which keeps it to a few milliseconds.
 const CHUNK: usize = 100;
@@ -104,16 +100,16 @@ impl Outbox {
             return Ok(Admission::Conflicts(conflicts));
         }
 
-        let mut line = self.line().await?.safe_for_jobs()?;
+        let line = self.line().await?;
+        line.can_confirm()?;
         let chunks = chunks(&rows);
         // Each chunk is atomic. Checking them all first makes the whole as good as that, but for a race.
         let mut admission = Admission::Queued(Vec::new());
         if admit.dry_run || chunks.len() > 1 {
-            admission = self.pass(&mut line, &chunks, Admit { dry_run: true, ..admit }).await?;
+            admission = self.pass(&line, &chunks, Admit { dry_run: true, ..admit }).await?;
         }
         if !admit.dry_run && matches!(admission, Admission::Queued(_)) {
-            line = line.durable(Patience::Full).await?;
-            admission = self.pass(&mut line, &chunks, admit).await?;
+            admission = self.pass(&line, &chunks, admit).await?;
             line.confirm().await?;
         }
         let Admission::Queued(jobs) = admission else { return Ok(admission) };
@@ -129,7 +125,7 @@ impl Outbox {
 
     async fn pass(
         &self,
-        line: &mut Line<'_>,
+        line: &Primary,
         chunks: &[&[Row<'_>]],
         admit: Admit<'_>,
     ) -> Result<Admission, StoreError> {

@@ -14,11 +14,7 @@ pub use read::{Change, Pick, Tally};
 use redis::{Cmd, FromRedisValue};
 use ritmo_core::{Invalid, bounds};
 
-use crate::{
-    Store, StoreError, keys,
-    link::{Line, Patience},
-    script::Script,
-};
+use crate::{Store, StoreError, keys, link::Primary, script::Script};
 
 /// An account's name and a job's number in it, as in `shop-1798876543210`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,30 +67,36 @@ impl Outbox {
         JobId { account: self.account.clone(), number }.to_string()
     }
 
-    async fn line(&self) -> Result<Line<'_>, StoreError> {
-        self.store.0.to(&self.key).await
+    async fn line(&self) -> Result<Primary, StoreError> {
+        self.store.0.primary(&self.key).await
     }
 
     async fn run<T: FromRedisValue + Send>(
         &self,
-        line: &mut Line<'_>,
+        line: &Primary,
         script: &Script,
         fill: impl Fn(&mut Cmd) + Sync,
     ) -> Result<T, StoreError> {
-        line.run(script, |command| fill(command.arg(1).arg(&self.key).arg(&self.account))).await
+        line.run(script, &[&self.key], |command| fill(command.arg(&self.account))).await
     }
 
     /// Runs one script, and returns once its writes are durable.
     async fn run_durably<T: FromRedisValue + Send>(
         &self,
         script: &Script,
-        patience: Patience,
         fill: impl Fn(&mut Cmd) + Sync,
     ) -> Result<T, StoreError> {
-        let mut line = self.line().await?.durable(patience).await?;
-        let reply = self.run(&mut line, script, fill).await?;
-        line.confirm().await?;
-        Ok(reply)
+        self.store
+            .0
+            .on_primary(&self.key, |line| {
+                let fill = &fill;
+                async move {
+                    let reply = self.run(&line, script, fill).await?;
+                    line.confirm().await?;
+                    Ok(reply)
+                }
+            })
+            .await
     }
 }
 

@@ -8,7 +8,7 @@ use redis::Cmd;
 use ritmo_proto::{Attempt, Counts, Job, JobState, Message};
 
 use super::{Outbox, View, dispatch::RawView, millis};
-use crate::{StoreError, keys, link::Patience, script};
+use crate::{StoreError, keys, script};
 
 /// `MOST_SELECTED` in `lua/outbox/shared/5_select.lua`.
 const CHUNK: usize = 50;
@@ -96,7 +96,7 @@ impl Outbox {
         fill: impl Fn(&mut Cmd) + Sync,
     ) -> Result<(Vec<Job>, Option<u64>), StoreError> {
         let (after, jobs): (String, Vec<RawJob>) =
-            self.run(&mut self.line().await?, &script::READ, fill).await?;
+            self.run(&self.line().await?, &script::READ, fill).await?;
         let job =
             |(number, batch, body, state, created, updated, attempts_spent, attempts): RawJob| {
                 Ok(Job {
@@ -122,7 +122,7 @@ impl Outbox {
         pick: Pick<'_>,
         numbers: &[u64],
     ) -> Result<u64, StoreError> {
-        let mut line = self.line().await?.durable(Patience::Full).await?;
+        let line = self.line().await?;
         let (script, terms) = match change {
             Change::Retry { by, request_id } => (&script::RETRY, vec![by, request_id]),
             Change::Cancel => (&script::CANCEL, Vec::new()),
@@ -135,7 +135,7 @@ impl Outbox {
                 pick.fill(command, from);
                 command.arg(&terms).arg(chunk);
             };
-            let (next, changed): (String, u64) = self.run(&mut line, script, fill).await?;
+            let (next, changed): (String, u64) = self.run(&line, script, fill).await?;
             (after, total) = (next.parse().ok(), total + changed);
         }
         line.confirm().await?;
@@ -147,7 +147,7 @@ impl Outbox {
         type RawTally = ((u64, u64, u64, u64, u64, u64, u64), (u64, u64, u64), u64, u64, RawView);
         let fill = |command: &mut Cmd| _ = command.arg(batch).arg(millis(lately));
         let (counts, due, oldest_wait, sent_lately, view): RawTally =
-            self.run(&mut self.line().await?, &script::TALLY, fill).await?;
+            self.run(&self.line().await?, &script::TALLY, fill).await?;
         let (queued, sending, sent, failed, unknown, cancelled, expired) = counts;
         Ok(Tally {
             counts: Counts { queued, sending, sent, failed, unknown, cancelled, expired },
