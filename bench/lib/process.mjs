@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 const LOG_CHARS = 100_000
 const running = new Set()
 process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')))
-for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1))
+for (const signal of ['SIGHUP', 'SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1))
 
 /** Polls until `probe` gives a truthy value, and returns that. */
 export async function until(what, probe, { seconds = 60, every = 20 } = {}) {
@@ -26,7 +26,8 @@ export class Process {
     // The caller's own settings could point a benchmark at a real provider or collector.
     const inherited = Object.entries(process.env).filter(([name]) => !/^(RITMO|OTEL)_/.test(name))
     this.name = [program, ...args].join(' ')
-    this.child = spawn(program, args.map(String), { env: { ...Object.fromEntries(inherited), ...env }, stdio: ['ignore', 'pipe', 'pipe'] })
+    // Linux shares the cores out by session, so in one session all runs together would weigh as one build.
+    this.child = spawn(program, args.map(String), { env: { ...Object.fromEntries(inherited), ...env }, detached: true, stdio: ['ignore', 'pipe', 'pipe'] })
     running.add(this.child)
     this.child.stdout.setEncoding('utf8').on('data', (text) => (this.stdout += text))
     this.child.stderr.setEncoding('utf8').on('data', (text) => (this.stderr = (this.stderr + text).slice(-LOG_CHARS)))
@@ -67,11 +68,16 @@ export class Process {
     return this.stdout
   }
 
-  /** CPU seconds so far, over all its threads. Linux only, as is `peakMib`. */
-  cpu() {
+  /** Over all its threads: seconds on a core, seconds of waiting for one, and turns on one. Linux only, as is `peakMib`. */
+  schedule() {
     const tasks = `/proc/${this.child.pid}/task`
-    const nanos = readdirSync(tasks).map((task) => parseInt(readFileSync(`${tasks}/${task}/schedstat`, 'utf8')))
-    return nanos.reduce((sum, value) => sum + value, 0) / 1e9
+    const threads = readdirSync(tasks).map((task) => readFileSync(`${tasks}/${task}/schedstat`, 'utf8').split(' ').map(Number))
+    const [ran, waited, turns] = [0, 1, 2].map((field) => threads.reduce((sum, thread) => sum + thread[field], 0))
+    return { ran: ran / 1e9, waited: waited / 1e9, turns }
+  }
+
+  cpu() {
+    return this.schedule().ran
   }
 
   peakMib() {

@@ -59,6 +59,17 @@ export class Rig {
     return server
   }
 
+  /** Starts to measure how long its servers wait for a core when they wake. The result gives the mean so far, in ms. */
+  coreWait() {
+    const read = () => this.#servers.filter((server) => server.alive).map((server) => server.schedule())
+    const before = read()
+    return () => {
+      const after = read()
+      const [waited, turns] = ['waited', 'turns'].map((field) => sum(after.map((one) => one[field])) - sum(before.map((one) => one[field])))
+      return (1000 * waited) / turns
+    }
+  }
+
   node(script, args) {
     return this.serve(process.execPath, [join(bench, script), ...args])
   }

@@ -38,7 +38,7 @@ async function work() {
     try {
       const result = await whenThereIsRoom((started) => run(scenario, contender, seed, started))
       saveResult(file, key, { scenario: name, contender, seed, ...result })
-      console.error(`${key}: ${result.budget_used_pct} / ${result.throttled_per_1000}`)
+      console.error(`${key}: ${result.budget_used_pct} / ${result.throttled_per_1000}, with ${result.core_wait_ms} ms of waiting for a core`)
     } catch (error) {
       saveResult(file, key, undefined)
       console.error(`${key} failed: ${error.message}`)

@@ -63,10 +63,12 @@ export function run(scenario, contender, seed, started) {
     const finish = await senders[contender === 'ritmo' ? scenario.sender : 'peer'](rig, url, { ...scenario, seconds }, contender)
     started()
     await referee.until('every token', async () => (await getJson(`${url}/_score`)).tokens === TOKENS, { every: 200 })
+    const coreWait = rig.coreWait()
     await sleep(1000 * seconds)
+    const core_wait_ms = Number(coreWait().toFixed(2))
     const result = settle
       ? score(await getJson(`${url}/_log`), { warmup: settle.seconds, horizon, capacity: (from, to) => settle.rate * (to - from) })
       : await getJson(`${url}/_score`)
-    return { horizon, ...result, ...(await finish?.()) }
+    return { horizon, core_wait_ms, ...result, ...(await finish?.()) }
   })
 }
