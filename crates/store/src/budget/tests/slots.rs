@@ -186,7 +186,7 @@ async fn permits_go_on_where_functions_are_flushed_forbidden_or_too_big() {
         times.extend(rig.send(6).await);
         assert_eq!(most_within(&times, 1000.0), 3);
         assert_eq!(
-            redis.says(&["INFO", "commandstats"], "cmdstat_evalsha:calls=1,"),
+            !redis.says(&["INFO", "commandstats"], "cmdstat_evalsha:"),
             as_function,
             "{trouble:?}"
         );
