@@ -50,7 +50,7 @@ async fn absurd_asks_and_reports_are_refused_and_leave_the_budget_alone() {
     let coordinator = fleet.coordinator().await;
     let api = coordinator.api();
     let of = |provider: &str, owner| AcquireRequest {
-        budget: Some(Budget { provider: provider.into(), owner }),
+        budget: Some(Budget { provider: provider.into(), owner, ..Budget::default() }),
         ..ask("", 0.0)
     };
     let permit =

@@ -54,7 +54,11 @@ async fn a_budget_name_joins_other_tokens_to_the_accounts() {
     let mut fleet = fleet_of_three_requests();
     fleet.set("accounts.shop.budget", "company");
     let (coordinator, _worker) = fleet.pair().await;
-    let budget = Budget { provider: "zapster".into(), owner: Some(Owner::Name("company".into())) };
+    let budget = Budget {
+        provider: "zapster".into(),
+        owner: Some(Owner::Name("company".into())),
+        ..Budget::default()
+    };
     let by_name = AcquireRequest { budget: Some(budget), ..ask("", 5.0) };
     let proxied = ("other-token", &[("Ritmo-Budget", "company")][..]);
     expect_one_budget(&fleet, &coordinator, proxied, by_name).await;

@@ -70,7 +70,7 @@ async fn canaries_appear_in_no_log_span_metric_or_error_and_no_token_in_redis() 
         errors.push(format!("{refusal} {}", String::from_utf8_lossy(refusal.details())));
     }
     let owner = Some(Owner::TokenFingerprint("canary-token".into()));
-    let budget = Some(Budget { provider: "zapster".into(), owner });
+    let budget = Some(Budget { provider: "zapster".into(), owner, ..Budget::default() });
     errors.push(format!("{:?}", api.acquire(AcquireRequest { budget, ..ask("", 0.0) }).await));
     errors.push(format!("{:?}", api.with_key("wrong-canary").acquire(ask("", 0.0)).await));
     let send =

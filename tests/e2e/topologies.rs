@@ -55,8 +55,11 @@ async fn any_name_works_and_only_the_right_credentials_do(topology: Topology) {
     // All at once, so that one batch of the coordinator's spans every shard.
     for expected in [Code::Ok, Code::ResourceExhausted] {
         let codes = join_all(names.map(async |name| {
-            let budget =
-                Budget { provider: "zapster".into(), owner: Some(Owner::Name(name.into())) };
+            let budget = Budget {
+                provider: "zapster".into(),
+                owner: Some(Owner::Name(name.into())),
+                ..Budget::default()
+            };
             code(api.acquire(AcquireRequest { budget: Some(budget), ..ask("", 0.0) }).await)
         }));
         assert_eq!(codes.await, names.map(|_| expected));

@@ -24,7 +24,20 @@ impl Budget {
         Self::new(provider.into(), Owner::TokenFingerprint(Fingerprint::of(token).to_string()))
     }
 
-    /// A budget that joins tokens which the provider counts together.
+    /// The budget of a token that the provider counts together with others, which share `name`.
+    /// An account's token stays in the account's budget, and a paused or capped one in its own.
+    pub fn shared(
+        provider: impl Into<String>,
+        name: impl Into<String>,
+        token: impl AsRef<[u8]>,
+    ) -> Self {
+        let for_token_fingerprint = Fingerprint::of(token).to_string();
+        let (provider, owner) = (provider.into(), Some(Owner::Name(name.into())));
+        Self::of(ritmo_proto::Budget { provider, owner, for_token_fingerprint })
+    }
+
+    /// A budget by its name alone. Where the request has a token, prefer [`Self::shared`], since
+    /// Ritmo cannot apply the pause of a token that it is not told of.
     pub fn named(provider: impl Into<String>, name: impl Into<String>) -> Self {
         Self::new(provider.into(), Owner::Name(name.into()))
     }
@@ -40,7 +53,10 @@ impl Budget {
     }
 
     fn new(provider: String, owner: Owner) -> Self {
-        let proto = ritmo_proto::Budget { provider, owner: Some(owner) };
+        Self::of(ritmo_proto::Budget { provider, owner: Some(owner), ..Default::default() })
+    }
+
+    fn of(proto: ritmo_proto::Budget) -> Self {
         let hash = BudgetId::try_from(&proto).map(shared_hash);
         Self(Arc::new(Inner { proto, hash: hash.map_err(|fault| fault.within("budget")) }))
     }

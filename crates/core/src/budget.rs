@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use ritmo_proto::{Budget, budget::Owner};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{Invalid, bounds};
@@ -25,7 +26,8 @@ impl fmt::Display for Fingerprint {
 
 /// A budget's name in Redis: `zapster:t:` and 32 digits of a fingerprint, `zapster:n:` and a name,
 /// `zapster:a:` and an account, or `zapster:anonymous`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct BudgetId(Arc<str>);
 
 impl BudgetId {
@@ -55,12 +57,28 @@ impl BudgetId {
         Self([provider, ":a:", account].concat().into())
     }
 
+    /// The own budget of the token that a caller gives along with a budget's name.
+    pub fn of_token_under_name(budget: &Budget) -> Result<Option<Self>, Invalid> {
+        let field = "for_token_fingerprint";
+        match (&budget.owner, budget.for_token_fingerprint.as_str()) {
+            (_, "") => Ok(None),
+            (Some(Owner::Name(_)), digits) => Self::of_token(&budget.provider, digits)
+                .map(Some)
+                .map_err(|fault| Invalid::new(field, fault.problem)),
+            _ => Err(Invalid::new(field, "goes only with name")),
+        }
+    }
+
     pub fn provider(&self) -> &str {
         self.0.split_once(':').map_or("", |(provider, _)| provider)
     }
 
     pub fn is_anonymous(&self) -> bool {
         self.0.split_once(':').is_some_and(|(_, owner)| owner == "anonymous")
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.0.split_once(':').is_some_and(|(_, owner)| owner.starts_with("n:"))
     }
 
     pub fn as_str(&self) -> &str {
@@ -93,6 +111,20 @@ impl FromStr for BudgetId {
             _ => owner == "anonymous",
         };
         valid.then(|| Self(id.into())).ok_or_else(|| Invalid::new("budget", "is not a budget's id"))
+    }
+}
+
+impl TryFrom<String> for BudgetId {
+    type Error = Invalid;
+
+    fn try_from(id: String) -> Result<Self, Invalid> {
+        id.parse()
+    }
+}
+
+impl From<BudgetId> for String {
+    fn from(id: BudgetId) -> Self {
+        id.as_str().into()
     }
 }
 

@@ -66,9 +66,12 @@ impl PermitOptions {
         };
         let provider = sender.provider();
         let budget = match (text(headers, "Ritmo-Budget")?, provider.token(headers)) {
-            (Some(name), _) => {
+            (Some(name), token) => {
                 bounds::name("Ritmo-Budget", name)?;
-                Budget::named(&provider.name, name)
+                match token {
+                    Some(token) => Budget::shared(&provider.name, name, token),
+                    None => Budget::named(&provider.name, name),
+                }
             }
             (None, Some(token)) => Budget::token(&provider.name, token),
             (None, None) => Budget::anonymous(&provider.name),

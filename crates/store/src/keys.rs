@@ -8,15 +8,18 @@ use sha2::{Digest, Sha256};
 /// Has no version in its name, so that every Ritmo finds it.
 pub(crate) const FORMAT: &str = "ritmo:format";
 
-pub(crate) const ACCOUNTS: &str = "ritmo:v1:{registry}:accounts";
-pub(crate) const ALIASES: &str = "ritmo:v1:{registry}:aliases";
-pub(crate) const BUDGET_USERS: &str = "ritmo:v1:{registry}:users";
-pub(crate) const REGISTRY_VERSION: &str = "ritmo:v1:{registry}:version";
-pub(crate) const STREAMS: &str = "ritmo:v1:{registry}:streams";
-pub(crate) const SERVING: &str = "ritmo:v1:{registry}:serving";
+pub(crate) const REGISTRY_RECORDS: &str = "ritmo:{registry}:records";
+pub(crate) const REGISTRY_LOG: &str = "ritmo:{registry}:log";
+/// In the order of `lua/registry/presence.lua`.
+pub(crate) const PRESENCE: [&str; 4] = [
+    "ritmo:{registry}:presence",
+    "ritmo:{registry}:workers",
+    "ritmo:{registry}:sessions",
+    "ritmo:{registry}:hellos",
+];
 
 pub(crate) const OUTBOX_CHANNEL: &str = "ritmo:v1:outbox";
-pub(crate) const REGISTRY_CHANNEL: &str = "ritmo:v1:registry";
+pub(crate) const REGISTRY_CHANNEL: &str = "ritmo:registry";
 
 /// A brace in a name would end its hash tag early.
 const BRACES: &AsciiSet = &CONTROLS.add(b'{').add(b'}').add(b'%');

@@ -138,7 +138,4 @@ scripts! {
     READ: "read", EVEN_WHEN_FULL, [JOB, SELECT, lua!("outbox/read")];
     RETRY: "retry", EVEN_WHEN_FULL, [JOB, QUEUE, SELECT, lua!("outbox/retry")];
     CANCEL: "cancel", EVEN_WHEN_FULL, [JOB, QUEUE, SELECT, lua!("outbox/cancel")];
-    REGISTER: "register", EVEN_WHEN_FULL, [lua!("registry/register")];
-    PRESENCE: "presence", EVEN_WHEN_FULL, [lua!("registry/presence")];
-    PRESENT: "present", EVEN_WHEN_FULL, [lua!("registry/present")];
 }

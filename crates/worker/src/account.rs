@@ -64,12 +64,20 @@ impl TryFrom<String> for BulkGap {
     }
 }
 
-/// Reads every account's token and checks its settings, as a worker does when it starts.
+/// Checks every account's settings, as a worker does when it starts, and that its token can be read.
 pub fn check_accounts(
     providers: &Providers,
     accounts: BTreeMap<String, AccountConfig>,
 ) -> Result<(), Invalid> {
-    Account::all(providers, accounts, &SendMetrics::new(&mut Registry::default())).map(drop)
+    let accounts = Account::all(providers, accounts, &SendMetrics::new(&mut Registry::default()))?;
+    accounts.iter().try_for_each(|account| {
+        account.read_token().map(drop).map_err(|fault| fault.within(&key(&account.name)))
+    })
+}
+
+/// An account's key in the config.
+fn key(name: &str) -> String {
+    format!("accounts.{}", name.escape_debug())
 }
 
 pub(crate) struct Account {
@@ -82,15 +90,15 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    /// Each account with its present token. Accounts of one provider share their connections.
+    /// Accounts of one provider share their connections.
     pub fn all(
         providers: &Providers,
         configs: BTreeMap<String, AccountConfig>,
         metrics: &SendMetrics,
-    ) -> Result<Vec<(Self, Token)>, Invalid> {
+    ) -> Result<Vec<Self>, Invalid> {
         let mut senders = BTreeMap::<_, Sender>::new();
         let one = |(name, config): (String, AccountConfig)| {
-            let key = format!("accounts.{}", name.escape_debug());
+            let key = key(&name);
             let within = |fault: Invalid| fault.within(&key);
             bounds::name(&key, &name)?;
             let provider = providers.get(&config.provider).map_err(within)?;
@@ -101,7 +109,6 @@ impl Account {
                 (None, None, Some(path)) => Source::File(path),
                 _ => return Err(Invalid::new(key, "needs one of token_env and token_file")),
             };
-            let token = source.read(provider).map_err(within)?;
             let budget = config.budget.unwrap_or_default();
             bounds::label("budget", &budget).map_err(within)?;
             let sender = match senders.get(&config.provider) {
@@ -110,17 +117,23 @@ impl Account {
             };
             senders.insert(config.provider, sender.clone());
             let bulk_gap = config.bulk_gap.unwrap_or_default();
-            Ok((Self { name, instance, sender, source, budget, bulk_gap }, token))
+            Ok(Self { name, instance, sender, source, budget, bulk_gap })
         };
         configs.into_iter().map(one).collect()
     }
 
-    pub fn serving(&self, token: &Token) -> Serving {
+    pub fn read_token(&self) -> Result<Token, Invalid> {
+        self.source.read(self.instance.provider())
+    }
+
+    pub fn serving(&self, token: Result<&Token, &Invalid>) -> Serving {
         let provider = self.instance.provider();
         Serving {
             account: self.name.clone(),
             provider: provider.name.clone(),
-            token_fingerprint: token.fingerprint.clone(),
+            instance: self.instance.id().into(),
+            token_fingerprint: token.map(|token| token.fingerprint.clone()).unwrap_or_default(),
+            token_problem: token.err().map(Invalid::to_string).unwrap_or_default(),
             budget: self.budget.clone(),
             timeout_seconds: provider.timeout.as_secs_f64(),
             bulk_gap_min_seconds: self.bulk_gap.least.as_secs_f64(),

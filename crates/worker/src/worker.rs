@@ -15,11 +15,11 @@ use crate::{AccountConfig, account::Account};
 
 mod attempt;
 mod held;
-mod roster;
 mod stream;
+mod tokens;
 
 use held::Held;
-use roster::Roster;
+use tokens::Tokens;
 
 /// The pauses after all coordinators have failed. The longest keeps recovery well within 2 s.
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -43,7 +43,7 @@ pub struct WorkerSettings {
 pub struct Worker {
     client: Client,
     state: State,
-    rotations: watch::Sender<Roster>,
+    rotations: watch::Sender<Tokens>,
 }
 
 /// What outlives a stream.
@@ -52,7 +52,7 @@ struct State {
     capacity: u32,
     session: u64,
     held: Held,
-    roster: watch::Receiver<Roster>,
+    tokens: watch::Receiver<Tokens>,
     ready: watch::Sender<bool>,
     /// When a coordinator last said anything.
     heard: Option<Instant>,
@@ -60,7 +60,7 @@ struct State {
 }
 
 impl Worker {
-    /// Checks the accounts and reads their tokens. Nothing after this is fatal.
+    /// Checks the accounts' settings. Nothing after this is fatal, not even a missing token.
     pub fn new(
         client: Client,
         providers: &Providers,
@@ -74,14 +74,14 @@ impl Worker {
             let problem = format!("must be from 1 to {MOST_CAPACITY}");
             return Err(Invalid::new("worker.capacity", problem));
         }
-        let (rotations, roster) =
-            watch::channel(Roster::new(Account::all(providers, accounts, metrics)?));
+        let (rotations, tokens) =
+            watch::channel(Tokens::read(Account::all(providers, accounts, metrics)?));
         let state = State {
             id,
             capacity: settings.capacity,
             session: 0,
             held: Held::default(),
-            roster,
+            tokens,
             ready: watch::Sender::new(false),
             heard: None,
             drained: false,
@@ -96,7 +96,7 @@ impl Worker {
 
     /// Works until `stop`, then finishes its sends and delivers their results.
     pub async fn run(self, stop: CancellationToken) {
-        let _rereading = AbortOnDropHandle::new(tokio::spawn(roster::reread(self.rotations)));
+        let _rereading = AbortOnDropHandle::new(tokio::spawn(tokens::reread(self.rotations)));
         let mut shared = Mutex::new(self.state);
         let (mut pause, mut complaint) = (FIRST_PAUSE, None);
         loop {

@@ -216,7 +216,7 @@ pub fn messages(people: Range<usize>) -> Vec<Message> {
 /// The Zapster budget of a token.
 fn budget(token: &str) -> Budget {
     let owner = Owner::TokenFingerprint(Fingerprint::of(token).to_string());
-    Budget { provider: "zapster".into(), owner: Some(owner) }
+    Budget { provider: "zapster".into(), owner: Some(owner), ..Budget::default() }
 }
 
 /// Asks for a permit from a token's budget, and promises no report.

@@ -8,7 +8,7 @@ use ritmo_proto::{
     ResumeResponse, SetLimitRequest, SetLimitResponse, StatusRequest, StatusResponse, Target,
     admin_server::Admin, target::Kind,
 };
-use ritmo_store::budget::Order;
+use ritmo_store::{budget, registry::Order};
 use tonic::{Request, Response, Status};
 
 use crate::{Coordinator, fault::Fault};
@@ -81,20 +81,26 @@ async fn order(
 ) -> Result<BudgetStatus, Fault> {
     let directory = &coordinator.directory;
     let budget = match target.and_then(|target| target.kind) {
-        Some(Kind::Account(account)) => {
-            let budget = directory.settled_budget(&account).await?;
+        Some(Kind::Account(name)) => {
+            directory.order_account(&name, &directory.account(&name).await?, &order).await?;
             if order == Order::Resume {
-                coordinator.store.outbox(&account).unhalt().await?;
+                coordinator.store.outbox(&name).unhalt().await?;
             }
-            budget
+            directory.account(&name).await?.budget
         }
         Some(Kind::Budget(budget)) => {
             directory.refresh().await?;
-            directory.budget(Some(&budget))?.0
+            let (id, _) = directory.budget(Some(&budget))?;
+            directory.order_budget(&id, &order).await?;
+            id
         }
         None => return Err(Invalid::new("target", "set account or budget").into()),
     };
-    let (status, _) = directory.order(&budget, &order).await?;
     tracing::info!(%budget, ?order, "operator's order");
-    Ok(status)
+    let order = match order {
+        Order::Pause => budget::Order::Pause,
+        Order::Resume => budget::Order::Resume,
+        Order::Cap(limits) => budget::Order::Cap(limits),
+    };
+    Ok(directory.order(&budget, &order).await?.0)
 }

@@ -20,10 +20,10 @@ pub async fn of_accounts(
     only: Option<String>,
 ) -> Result<Vec<AccountStatus>, Fault> {
     coordinator.directory.refresh().await?;
-    let workers = coordinator.store.workers().await?;
+    let workers = coordinator.directory.workers().await?;
     let names = only.clone().map_or_else(|| coordinator.directory.accounts(), |name| vec![name]);
     let statuses = stream::iter(names).map(|name| {
-        let tokens = workers.get(&name).map_or(&[][..], Vec::as_slice);
+        let tokens = workers.of(&name).tokens;
         of_account(coordinator, name, tokens)
     });
     let mut statuses: Vec<_> = statuses.buffered(AT_ONCE).try_collect().await?;
@@ -39,8 +39,9 @@ pub async fn of_accounts(
 async fn of_account(
     coordinator: &Coordinator,
     name: String,
-    tokens: &[String],
+    tokens: Vec<String>,
 ) -> Result<AccountStatus, Fault> {
+    let tokens = &tokens[..];
     let account = coordinator.directory.account(&name).await?;
     let tally = coordinator.store.outbox(&name).tally("", RATE_OVER).await?;
     let (budget, gap) = match coordinator.directory.order(&account.budget, &Order::Look).await {

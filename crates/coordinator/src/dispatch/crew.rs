@@ -12,8 +12,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use ritmo_core::BudgetId;
 use ritmo_proto::{Assignment, Hello, WorkResponse};
+use ritmo_store::registry::Registration;
 use tokio::{sync::Notify, time::Instant};
 
 use super::Account;
@@ -53,8 +53,7 @@ pub struct Seat {
     pub worker: Arc<Worker>,
     pub account: Arc<Account>,
     pub token_fingerprint: String,
-    /// Before the registry maps it to the account's.
-    pub budget: BudgetId,
+    pub registration: Registration,
     pub lease: Duration,
     pub bulk_gap: RangeInclusive<Duration>,
     pub disowned: AtomicBool,

@@ -154,7 +154,7 @@ impl Dispatcher {
                 None => (best?, self.view.ready[best?]),
             };
             let (room, budget) =
-                (seat.room(), self.coordinator.directory.resolve(seat.budget.clone()));
+                (seat.room(), self.coordinator.directory.budget_for(&seat.registration)?);
             let need = Need { seat: seat.clone(), budget, rank };
             (room > 0 && only.is_none_or(|only| *only == need.budget)).then_some((room, need))
         };

@@ -38,22 +38,13 @@ pub fn check(hello: &Hello, directory: &Directory) -> Result<Vec<Terms>, Invalid
 }
 
 fn terms(serving: &Serving, directory: &Directory) -> Result<Terms, Invalid> {
-    bounds::name("account", &serving.account)?;
-    let token = BudgetId::of_token(&serving.provider, &serving.token_fingerprint)?;
-    directory.pace(&token)?;
-    let named = (!serving.budget.is_empty())
-        .then(|| BudgetId::named(&serving.provider, &serving.budget))
-        .transpose()?;
+    let registration = Registration::try_from(serving)?;
+    directory.pace(&BudgetId::anonymous(&serving.provider))?;
     let least = bounds::seconds("bulk_gap_min_seconds", serving.bulk_gap_min_seconds, LONGEST)?;
     let most =
         bounds::seconds("bulk_gap_max_seconds", serving.bulk_gap_max_seconds, LONGEST)?.max(least);
     Ok(Terms {
-        registration: Registration {
-            account: serving.account.clone(),
-            token,
-            named,
-            mean_bulk_gap: (least + most) / 2,
-        },
+        registration,
         token_fingerprint: serving.token_fingerprint.clone(),
         lease: bounds::seconds("timeout_seconds", serving.timeout_seconds, LONGEST)? + LEASE_MARGIN,
         bulk_gap: least..=most,

@@ -7,8 +7,8 @@ use std::{
 
 use ritmo_core::{Invalid, bounds};
 use ritmo_proto::{WorkRequest, WorkResponse};
-use ritmo_store::{StoreError, registry::Registration};
-use tokio::time::{sleep, timeout};
+use ritmo_store::StoreError;
+use tokio::time::timeout;
 use tonic::Streaming;
 
 use super::{
@@ -22,14 +22,11 @@ use crate::{Coordinator, fault::Fault, streams::Sender};
 const HEARTBEAT: Duration = Duration::from_millis(400);
 /// A worker that is silent for this long is frozen or cut off, and must get no more jobs.
 const SILENCE: Duration = Duration::from_secs(2);
-const PRESENCE_EVERY: Duration = Duration::from_secs(3);
-const PRESENCE_LASTS: Duration = Duration::from_secs(10);
 /// Leaves room in a gRPC message for one more job of the largest size.
 const RESPONSE_BYTES: usize = bounds::GRPC_BYTES / 2;
 
 /// Gives up the worker's seats when its stream ends, however it ends.
 struct Seated {
-    coordinator: Coordinator,
     worker: Arc<Worker>,
     seats: Vec<Arc<Seat>>,
 }
@@ -45,13 +42,9 @@ pub async fn serve(
     let registrations: Vec<_> = terms.iter().map(|terms| terms.registration.clone()).collect();
     let worker = Arc::new(Worker::new(hello));
     hear(&coordinator, &worker, first)?;
-    // On a Cluster the registry's shard may be away alone, and known accounts can go on without it.
-    let registered = coordinator.directory.register(&registrations).await;
-    registered
-        .or_else(|fault| coordinator.directory.knows(&registrations).then_some(()).ok_or(fault))?;
-    let _ = coordinator.store.note_presence(&worker.hello, PRESENCE_LASTS, true).await;
-    let _seated = Seated::new(&coordinator, &worker, terms);
-    tracing::debug!(worker = worker.hello.worker, accounts = registrations.len(), "worker joined");
+    let mut presence = coordinator.directory.join(&worker.hello, registrations).await?;
+    let seated = Seated::new(&coordinator, &worker, terms);
+    tracing::debug!(worker = worker.hello.worker, "worker joined");
 
     let listen = async {
         while let Some(request) = next(&mut requests).await? {
@@ -65,13 +58,20 @@ pub async fn serve(
             let _ = timeout(HEARTBEAT, worker.bell.notified()).await;
         }
     };
+    let follow_registry = async {
+        let mut changes = coordinator.directory.changes();
+        while changes.changed().await.is_ok() {
+            seated.seats.iter().for_each(|seat| seat.account.bell.notify_one());
+        }
+    };
     tokio::select! {
         biased;
         // So that the worker shows as unready, and tries a coordinator that can reach Redis.
         () = coordinator.store.until_ready_is(false) => Err(StoreError::Unavailable("no primary answers".into()).into()),
         result = listen => result,
         result = speak => result,
-        () = stay_present(&coordinator, &worker, &registrations) => Ok(()),
+        () = follow_registry => Ok(()),
+        () = presence.keep() => Ok(()),
     }
 }
 
@@ -98,18 +98,6 @@ fn hear(
     request.results.into_iter().try_for_each(|result| results::take(coordinator, worker, result))
 }
 
-async fn stay_present(coordinator: &Coordinator, worker: &Worker, registrations: &[Registration]) {
-    loop {
-        sleep(PRESENCE_EVERY).await;
-        // Redis forgets a worker in a wipe, along with its accounts.
-        if coordinator.store.note_presence(&worker.hello, PRESENCE_LASTS, false).await == Ok(false)
-            && coordinator.directory.register(registrations).await.is_ok()
-        {
-            let _ = coordinator.store.note_presence(&worker.hello, PRESENCE_LASTS, true).await;
-        }
-    }
-}
-
 impl Seated {
     fn new(coordinator: &Coordinator, worker: &Arc<Worker>, terms: Vec<Terms>) -> Self {
         let seat = |Terms { registration, token_fingerprint, lease, bulk_gap }| {
@@ -118,7 +106,7 @@ impl Seated {
                 worker: worker.clone(),
                 account: account.clone(),
                 token_fingerprint,
-                budget: registration.token,
+                registration,
                 lease,
                 bulk_gap,
                 disowned: AtomicBool::new(false),
@@ -128,11 +116,7 @@ impl Seated {
             account.bell.notify_one();
             seat
         };
-        Self {
-            coordinator: coordinator.clone(),
-            worker: worker.clone(),
-            seats: terms.into_iter().map(seat).collect(),
-        }
+        Self { worker: worker.clone(), seats: terms.into_iter().map(seat).collect() }
     }
 }
 
@@ -142,12 +126,6 @@ impl Drop for Seated {
         for seat in &self.seats {
             seat.account.seats.lock().retain(|other| !Arc::ptr_eq(other, seat));
             seat.account.bell.notify_one();
-        }
-        let (store, worker) = (self.coordinator.store.clone(), self.worker.clone());
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move {
-                store.note_presence(&worker.hello, Duration::ZERO, false).await
-            });
         }
     }
 }

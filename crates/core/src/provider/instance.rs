@@ -116,7 +116,7 @@ impl Instance {
         &self.provider
     }
 
-    pub(crate) fn id(&self) -> &str {
+    pub fn id(&self) -> &str {
         &self.id
     }
 

@@ -75,7 +75,7 @@ impl Which {
         let kind = match (self.account.clone(), self.provider.clone()) {
             (Some(account), None) => Kind::Account(account),
             (None, Some(provider)) => {
-                let budget = Budget { provider, owner: Some(self.owner()?) };
+                let budget = Budget { provider, owner: Some(self.owner()?), ..Budget::default() };
                 // A token given for a fingerprint must not reach a coordinator.
                 BudgetId::try_from(&budget)?;
                 Kind::Budget(budget)

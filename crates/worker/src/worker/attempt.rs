@@ -19,7 +19,7 @@ use ritmo_send::{Ending, Failure};
 use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::roster::Served;
+use super::tokens::Served;
 
 /// How long a throttled answer's body may take. It only gives a code, and the fleet's pause waits.
 const THROTTLED_BODY: Duration = Duration::from_millis(100);

@@ -12,7 +12,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::{Roster, State, attempt};
+use super::{State, Tokens, attempt};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// A coordinator speaks at least as often as we do. Three missed turns mean that it is dead.
@@ -80,7 +80,7 @@ impl State {
         let silent = || Status::unavailable("the coordinator is silent");
         self.session += 1;
         self.drained = false;
-        let roster = self.roster.borrow_and_update().clone();
+        let tokens = self.tokens.borrow_and_update().clone();
         let offered = self.free().max(1);
         let (requests, queued) = mpsc::unbounded_channel();
         let opened = Instant::now();
@@ -90,7 +90,7 @@ impl State {
         let hello = Hello {
             worker: self.id.clone(),
             session: self.session,
-            accounts: roster.serving(),
+            accounts: tokens.serving(),
             capacity: offered,
             held_attempts: self.held.attempts(),
         };
@@ -131,14 +131,14 @@ impl State {
                 Some(results) = self.held.finished() => outgoing.deliver(results),
                 response = responses.message() => {
                     let ended = || Status::unavailable("the coordinator ended the stream");
-                    self.hear(response?.ok_or_else(ended)?, &roster, opened);
+                    self.hear(response?.ok_or_else(ended)?, &tokens, opened);
                     heard = Instant::now();
                     self.set_ready(!stopping);
                     if self.drained && (!stopping || self.held.is_empty()) {
                         return Ok(());
                     }
                 }
-                Ok(()) = self.roster.changed(), if outgoing.draining.is_none() => outgoing.drain(),
+                Ok(()) = self.tokens.changed(), if outgoing.draining.is_none() => outgoing.drain(),
                 () = &mut silence => {
                     if heard.elapsed() >= SILENCE {
                         return Err(silent());
@@ -149,11 +149,11 @@ impl State {
         }
     }
 
-    fn hear(&mut self, response: WorkResponse, roster: &Roster, opened: Instant) {
+    fn hear(&mut self, response: WorkResponse, tokens: &Tokens, opened: Instant) {
         self.heard = Some(Instant::now());
         self.drained |= response.drained;
         for assignment in response.assignments {
-            if let Some(served) = roster.get(&assignment.account) {
+            if let Some(served) = tokens.get(&assignment.account) {
                 let name = assignment.attempt.clone();
                 self.held.start(name, self.session, attempt::run(served, assignment, opened));
             }

@@ -3,8 +3,6 @@
 
 mod stage;
 
-use std::time::Duration;
-
 use ritmo_core::Fingerprint;
 use ritmo_proto::{Assignment, Outcome, WorkResponse, report_request::Fate};
 use ritmo_testkit::eventually;
@@ -71,16 +69,21 @@ async fn a_silent_coordinator_is_left() {
 }
 
 #[tokio::test]
-async fn a_new_token_opens_a_new_stream_and_a_missing_file_does_not() {
+async fn a_token_that_goes_or_comes_opens_a_new_stream() {
     let mut stage = Stage::new(8).await;
     let mut old = stage.stream().await;
-    std::fs::remove_file(&stage.token_file).unwrap();
-    tokio::time::sleep(Duration::from_millis(1200)).await;
     old.assign([job("a", "hi")]);
     assert_eq!(old.result().await.token_fingerprint, Fingerprint::of("old").to_string());
 
-    std::fs::write(&stage.token_file, "\u{feff}new\r\n").unwrap();
+    std::fs::remove_file(&stage.token_file).unwrap();
     old.finish_drain().await;
+    let mut without = stage.stream().await;
+    let serving = &without.hello.accounts[0];
+    assert!(serving.token_fingerprint.is_empty() && serving.token_problem.contains("token_file"));
+    without.assign([job("never", "hi")]);
+
+    std::fs::write(&stage.token_file, "\u{feff}new\r\n").unwrap();
+    without.finish_drain().await;
     let mut new = stage.stream().await;
     assert_eq!(new.hello.accounts[0].token_fingerprint, Fingerprint::of("new").to_string());
     new.assign([job("b", "hi")]);

@@ -4,14 +4,9 @@
 //! capped at 2/1s, with a job in each state whose text and key are that state's name, and a queued one
 //! whose `not_before` is an hour after the test clock's start.
 
-use std::sync::Arc;
-
-use ritmo_core::Providers;
-
 use super::*;
 use crate::{
     StoreError,
-    budget::{Budget, Order, PackedPlan},
     outbox::{Change, Pick},
 };
 
@@ -23,7 +18,6 @@ async fn format_1_opens_whole_and_goes_on_working() {
     redis.kill();
     redis.restart();
     let mut shop = Shop::on(redis);
-    let store = shop.outbox.store.clone();
 
     let (jobs, _) =
         shop.outbox.list(Pick { batch: "fixture", ..Pick::default() }, 0).await.unwrap();
@@ -39,12 +33,6 @@ async fn format_1_opens_whole_and_goes_on_working() {
         (Outcome::Rejected, "worker")
     );
     assert_eq!(shop.enqueue("", &[message("1", "sent")]).await, [jobs[0].id.clone()]);
-
-    let account = &store.registry_since(None).await.unwrap().unwrap().accounts["shop"];
-    let plan = Providers::new(Default::default()).unwrap().get("zapster").unwrap().plan.clone();
-    let budget = Budget::new(&account.budget, Arc::new(PackedPlan::new(plan)));
-    let (status, _) = store.order(&budget, &Order::Look).await.unwrap();
-    assert_eq!((status.paused, status.limits[0].requests), (true, 2));
 
     wait(3600.0);
     shop.outbox.look(CLAIM.retention).await.unwrap();

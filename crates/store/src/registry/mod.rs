@@ -1,0 +1,97 @@
+//! What the whole fleet must know: accounts, the budgets that tokens are counted in, an operator's
+//! orders, and live workers.
+//!
+//! Each coordinator reads from a copy, which it keeps up from a log of changes, and which goes on
+//! serving while Redis's is out of reach. A change is decided in Rust on that copy, and Redis takes
+//! it only if nothing else has changed meanwhile.
+
+mod contents;
+mod draft;
+mod presence;
+mod records;
+mod registration;
+mod sync;
+#[cfg(test)]
+mod tests;
+mod workers;
+
+use std::sync::Arc;
+
+pub use contents::Contents;
+pub(crate) use draft::Draft;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+pub use presence::Presence;
+pub(crate) use records::Record;
+pub use records::{Account, Order};
+pub use registration::Registration;
+use ritmo_core::BudgetId;
+pub(crate) use sync::{EDITS_AT_ONCE, Write};
+use tokio::sync::watch;
+pub use workers::{AccountWorkers, Workers};
+
+use crate::{Store, StoreError, keys};
+
+/// One process's copy of the registry. Clones share it.
+#[derive(Clone)]
+pub struct Registry(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    contents: RwLock<Contents>,
+    /// How many times the copy has changed; 0 until it has been read.
+    changes: watch::Sender<u64>,
+    turn: sync::Turn,
+    hellos: Mutex<workers::Hellos>,
+}
+
+impl Registry {
+    pub fn new(store: Store) -> Self {
+        Self(Arc::new(Shared {
+            store,
+            contents: RwLock::default(),
+            changes: watch::Sender::new(0),
+            turn: sync::Turn::default(),
+            hellos: Mutex::default(),
+        }))
+    }
+
+    /// The copy as it is now, which is empty until it is [loaded](Self::loaded).
+    pub fn read(&self) -> RwLockReadGuard<'_, Contents> {
+        self.0.contents.read()
+    }
+
+    /// Ticks whenever the copy changes.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.0.changes.subscribe()
+    }
+
+    /// Reads the registry unless there is a copy. A token's budget cannot be told before.
+    pub async fn loaded(&self) -> Result<(), StoreError> {
+        if self.is_loaded() { Ok(()) } else { self.refresh().await }
+    }
+
+    fn is_loaded(&self) -> bool {
+        *self.0.changes.borrow() > 0
+    }
+
+    /// Stores an order on an account's record, durably. `unserved` stands in for a missing record.
+    pub async fn order_account(
+        &self,
+        name: &str,
+        unserved: &Account,
+        order: &Order,
+    ) -> Result<(), StoreError> {
+        self.order(|draft| draft.order_account(name, unserved, order)).await
+    }
+
+    /// Stores an order on the record of the budget that `id` is counted in, durably.
+    pub async fn order_budget(&self, id: &BudgetId, order: &Order) -> Result<(), StoreError> {
+        self.order(|draft| draft.order_budget(id, order)).await
+    }
+
+    async fn order(&self, edit: impl Fn(&mut Draft)) -> Result<(), StoreError> {
+        let (link, try_it) = (&self.0.store.0, |_| self.try_edit(Write::Durably, &edit));
+        while !link.on_primary(keys::REGISTRY_RECORDS, try_it).await? {}
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! Which workers there are, and what each says it serves.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+
+use prost::Message as _;
+use ritmo_proto::Hello;
+
+use super::{Account, Registration, Registry};
+use crate::{
+    StoreError, keys,
+    link::Primary,
+    script::{Script, WhenFull},
+};
+
+static WORKERS: LazyLock<Script> =
+    LazyLock::new(|| Script::new("registry_workers", "registry.workers", WhenFull::Runs));
+
+/// One worker's accounts, by name.
+type Registrations = Arc<HashMap<String, Registration>>;
+/// By worker and session. A Hello never changes and can be a megabyte, so each is read once.
+pub(super) type Hellos = HashMap<(String, u64), Registrations>;
+
+/// The workers of the whole fleet, at one moment.
+pub struct Workers {
+    registry: Registry,
+    all: Vec<Listed>,
+    /// How many streams had ever opened.
+    pub(super) joins: u64,
+}
+
+struct Listed {
+    name: String,
+    /// False while it is between streams, or has not been missed for long.
+    connected: bool,
+    accounts: Registrations,
+}
+
+/// The connected workers that name one account.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct AccountWorkers {
+    /// The token fingerprint of each that serves it.
+    pub tokens: Vec<String>,
+    /// A sentence on each that is refused.
+    pub refused: Vec<String>,
+    /// A sentence on each that cannot read its token.
+    pub without_token: Vec<String>,
+}
+
+impl Registry {
+    pub async fn workers(&self) -> Result<Workers, StoreError> {
+        let primary = self.primary().await?;
+        let (joins, listed): (u64, Vec<(String, u64, bool)>) =
+            primary.run(&WORKERS, &keys::PRESENCE, |_| {}).await?;
+        let (mut all, mut hellos) = (Vec::new(), Hellos::new());
+        for (name, session, connected) in listed {
+            let stream = (name.clone(), session);
+            let known = self.0.hellos.lock().get(&stream).cloned();
+            let accounts = match known {
+                Some(accounts) => accounts,
+                None => read_hello(&primary, &name).await?,
+            };
+            hellos.insert(stream, accounts.clone());
+            all.push(Listed { name, connected, accounts });
+        }
+        *self.0.hellos.lock() = hellos;
+        Ok(Workers { registry: self.clone(), all, joins })
+    }
+}
+
+async fn read_hello(primary: &Primary, worker: &str) -> Result<Registrations, StoreError> {
+    let [.., hellos] = keys::PRESENCE;
+    let hello: Option<Vec<u8>> =
+        primary.command(redis::cmd("HGET").arg(hellos).arg(worker)).await?;
+    let hello = Hello::decode(&hello.unwrap_or_default()[..]).unwrap_or_default();
+    let accounts = hello.accounts.iter().filter_map(|serving| Registration::try_from(serving).ok());
+    Ok(Arc::new(accounts.map(|it| (it.account.clone(), it)).collect()))
+}
+
+impl Workers {
+    pub fn of(&self, account: &str) -> AccountWorkers {
+        let (contents, mut workers) = (self.registry.read(), AccountWorkers::default());
+        for (Listed { name, .. }, says) in self.naming(account).filter(|(it, _)| it.connected) {
+            let differs = contents.account(account).and_then(|stored| says.disagreement(stored));
+            match (&says.token, differs) {
+                (Err(problem), _) => {
+                    workers.without_token.push(format!("worker {name} has no token: {problem}"));
+                }
+                (Ok(_), Some(key)) => workers.refused.push(format!(
+                    "worker {name} is refused: an earlier worker gives the account another `{key}`"
+                )),
+                (Ok(_), None) => workers.tokens.push(says.token_fingerprint.clone()),
+            }
+        }
+        workers
+    }
+
+    /// A worker that is not gone, and that has the account as it is stored.
+    pub(super) fn holder(&self, account: &str, stored: &Account) -> Option<&str> {
+        let mut naming = self.naming(account);
+        naming.find(|(_, says)| says.disagreement(stored).is_none()).map(|(it, _)| &*it.name)
+    }
+
+    fn naming(&self, account: &str) -> impl Iterator<Item = (&Listed, &Registration)> {
+        self.all.iter().filter_map(move |worker| Some((worker, worker.accounts.get(account)?)))
+    }
+}

@@ -1,0 +1,98 @@
+//! A worker's accounts with their present tokens.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use ritmo_core::Invalid;
+use ritmo_proto::Serving;
+use tokio::sync::watch;
+
+use crate::{
+    account::Account,
+    token::{Source, Token},
+};
+
+const REREAD: Duration = Duration::from_secs(1);
+
+/// An account with the token that a stream announced for it.
+pub(super) struct Served {
+    pub account: Arc<Account>,
+    pub token: Token,
+}
+
+/// Never changes: a token that is replaced, lost or found makes a new one. Cheap to clone.
+#[derive(Clone)]
+pub(super) struct Tokens(Arc<BTreeMap<String, Reading>>);
+
+/// What came of reading one account's token.
+#[derive(Clone)]
+struct Reading {
+    account: Arc<Account>,
+    served: Result<Arc<Served>, Invalid>,
+}
+
+impl Reading {
+    fn of(account: Arc<Account>) -> Self {
+        let served = |token| Arc::new(Served { account: account.clone(), token });
+        Self { served: account.read_token().map(served), account }
+    }
+
+    fn token(&self) -> Result<&Token, &Invalid> {
+        self.served.as_ref().map(|served| &served.token)
+    }
+
+    fn warn_if_unread(&self) {
+        if let Err(error) = &self.served {
+            tracing::warn!(account = self.account.name, %error, "no token; the account is not served");
+        }
+    }
+}
+
+impl Tokens {
+    /// An account whose token cannot be read is not served, and hinders no other.
+    pub fn read(accounts: Vec<Account>) -> Self {
+        let readings = accounts.into_iter().map(Arc::new).map(Reading::of);
+        let readings = readings.inspect(Reading::warn_if_unread);
+        Self(Arc::new(readings.map(|reading| (reading.account.name.clone(), reading)).collect()))
+    }
+
+    pub fn get(&self, account: &str) -> Option<Arc<Served>> {
+        self.0.get(account)?.served.clone().ok()
+    }
+
+    /// Every account, so that `ritmo status` can say why one has no token.
+    pub fn serving(&self) -> Vec<Serving> {
+        self.0.values().map(|reading| reading.account.serving(reading.token())).collect()
+    }
+
+    fn in_files(&self) -> impl Iterator<Item = (&String, &Reading)> {
+        self.0.iter().filter(|(_, reading)| matches!(reading.account.source, Source::File(_)))
+    }
+
+    /// The tokens as their files have them now, if any has changed.
+    fn changed(&self) -> Option<Self> {
+        let mut changed = None;
+        for (name, before) in self.in_files() {
+            let now = Reading::of(before.account.clone());
+            match (before.token(), now.token()) {
+                (before, now) if before == now => continue,
+                (Ok(_), Ok(_)) => tracing::info!(account = name, "token rotated"),
+                (Err(_), Ok(_)) => tracing::info!(account = name, "token read"),
+                (_, Err(_)) => now.warn_if_unread(),
+            }
+            let tokens: &mut Self = changed.get_or_insert_with(|| self.clone());
+            Arc::make_mut(&mut tokens.0).insert(name.clone(), now);
+        }
+        changed
+    }
+}
+
+/// Reads the token files again and again, off the thread that sends.
+pub(super) async fn reread(tokens: watch::Sender<Tokens>) {
+    while tokens.borrow().in_files().next().is_some() {
+        tokio::time::sleep(REREAD).await;
+        let present = tokens.borrow().clone();
+        if let Ok(Some(changed)) = tokio::task::spawn_blocking(move || present.changed()).await {
+            tokens.send_replace(changed);
+        }
+    }
+}
