@@ -110,8 +110,8 @@ async fn a_newer_format_is_refused_and_left_untouched() {
     coordinator.api().enqueue(messages(0..3)).await;
     coordinator.stop().await;
     let redis = &fleet.redis.nodes[0];
-    assert_eq!(redis.query::<String>(&["GET", "ritmo:format"]).unwrap(), "1");
-    redis.query::<()>(&["SET", "ritmo:format", "2"]).unwrap();
+    assert_eq!(redis.query::<String>(&["GET", "ritmo:format"]).unwrap(), "2");
+    redis.query::<()>(&["SET", "ritmo:format", "3"]).unwrap();
     let contents = || {
         let keys = redis.query::<Vec<String>>(&["KEYS", "*"]).unwrap().into_iter();
         keys.map(|key| (key.clone(), redis.query::<Vec<u8>>(&["DUMP", &key]).unwrap()))

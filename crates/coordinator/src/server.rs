@@ -74,6 +74,7 @@ impl Coordinator {
         let result = tokio::select! {
             result = &mut serving => Some(result),
             () = self.follow_readiness(&health) => None,
+            () = self.store.keep_upgraded() => None,
             () = self.follow_hints() => None,
             () = stop.cancelled() => None,
         };

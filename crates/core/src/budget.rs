@@ -77,6 +77,10 @@ impl BudgetId {
         self.0.split_once(':').is_some_and(|(_, owner)| owner == "anonymous")
     }
 
+    pub fn is_token(&self) -> bool {
+        self.0.split_once(':').is_some_and(|(_, owner)| owner.starts_with("t:"))
+    }
+
     pub fn is_named(&self) -> bool {
         self.0.split_once(':').is_some_and(|(_, owner)| owner.starts_with("n:"))
     }

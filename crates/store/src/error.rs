@@ -2,6 +2,8 @@
 
 use redis::RedisError;
 
+use crate::format::CURRENT;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
     #[error("redis.{key}: {problem}")]
@@ -25,15 +27,12 @@ pub enum StoreError {
     )]
     OlderFormat,
     #[error(
-        "Redis holds data in format {0}, and this Ritmo reads only format {FORMAT}; upgrade Ritmo"
+        "Redis holds data in format {0}, and this Ritmo reads only format {CURRENT}; upgrade Ritmo"
     )]
     NewerFormat(String),
     #[error("Redis refused a script: {0}")]
     Script(String),
 }
-
-/// The version of everything that Ritmo stores.
-pub(crate) const FORMAT: &str = "1";
 
 impl StoreError {
     pub(crate) fn unavailable(cause: impl ToString) -> Self {

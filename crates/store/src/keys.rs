@@ -1,12 +1,12 @@
 //! Every Redis key and channel that Rust names. An outbox's other keys extend its own, in
 //! `lua/outbox/shared`.
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use ritmo_core::BudgetId;
 use sha2::{Digest, Sha256};
 
 /// Has no version in its name, so that every Ritmo finds it.
-pub(crate) const FORMAT: &str = "ritmo:format";
+pub const FORMAT: &str = "ritmo:format";
 
 pub(crate) const REGISTRY_RECORDS: &str = "ritmo:{registry}:records";
 pub(crate) const REGISTRY_LOG: &str = "ritmo:{registry}:log";
@@ -28,6 +28,12 @@ fn tagged(kind: &str, name: &str) -> String {
     let mut key = String::with_capacity(kind.len() + name.len() + 2);
     key.extend([kind, "{"].into_iter().chain(utf8_percent_encode(name, BRACES)).chain(["}"]));
     key
+}
+
+/// The name of the budget or the account that a key belongs to.
+pub(crate) fn name_in(key: &str) -> Option<String> {
+    let (tag, _) = key.split_once('{')?.1.split_once('}')?;
+    Some(percent_decode_str(tag).decode_utf8().ok()?.into())
 }
 
 pub(crate) fn budget(id: &BudgetId) -> String {

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 pub use config::RedisConfig;
 pub use error::StoreError;
+pub use keys::FORMAT as FORMAT_KEY;
 pub use link::Hint;
 use link::Link;
 use ritmo_proto::Finding;

@@ -89,6 +89,12 @@ impl Redis {
         self.await_start();
     }
 
+    /// Starts it again on this snapshot. It must have no append-only file.
+    pub fn load(&self, snapshot: &[u8]) {
+        fs::write(self.dir.path().join("dump.rdb"), snapshot).unwrap();
+        self.restart();
+    }
+
     /// Stops it without closing its sockets. [`Self::query`] blocks until it thaws.
     pub fn freeze(&self) {
         self.process.lock().unwrap().freeze();

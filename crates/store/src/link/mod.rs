@@ -169,7 +169,6 @@ impl Link {
     }
 
     /// Every primary. Fails if one is away.
-    #[allow(dead_code)]
     pub async fn primaries(&self) -> Result<Vec<Primary>, StoreError> {
         let found = self.read(|map| {
             let each = map.nodes()?.into_iter().map(|node| Primary::new(node?, map.is_cluster()));

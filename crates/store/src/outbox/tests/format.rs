@@ -13,10 +13,8 @@ use crate::{
 #[tokio::test]
 async fn format_1_opens_whole_and_goes_on_working() {
     let redis = Redis::with(&[]);
-    let (_, folder): (String, String) = redis.query(&["CONFIG", "GET", "dir"]).unwrap();
-    std::fs::write(folder + "/dump.rdb", include_bytes!("format-1.rdb")).unwrap();
-    redis.kill();
-    redis.restart();
+    redis.load(include_bytes!("format-1.rdb"));
+    test_clock::store(&redis).upgrade().await.unwrap();
     let mut shop = Shop::on(redis);
 
     let (jobs, _) =
@@ -44,8 +42,8 @@ async fn format_1_opens_whole_and_goes_on_working() {
 #[tokio::test]
 async fn a_newer_format_is_refused_untouched() {
     let redis = Redis::with(&[]);
-    redis.query::<()>(&["SET", "ritmo:format", "2"]).unwrap();
+    redis.query::<()>(&["SET", "ritmo:format", "3"]).unwrap();
     let shop = Shop::on(redis);
-    assert_eq!(shop.outbox.look(SECOND).await, Err(StoreError::NewerFormat("2".into())));
+    assert_eq!(shop.outbox.look(SECOND).await, Err(StoreError::NewerFormat("3".into())));
     assert_eq!(shop.redis.query::<Vec<String>>(&["KEYS", "*"]).unwrap(), ["ritmo:format"]);
 }
