@@ -7,7 +7,7 @@ use ritmo_core::bounds;
 use ritmo_proto::{Cause, Priority};
 use tracing::Span;
 
-use crate::{Budget, Client, Error, Permit, exchange::Want, trace};
+use crate::{Budget, Client, Error, Permit, exchange::AskOptions, trace};
 
 /// A request for a permit. Set its options, then await it.
 #[derive(Debug, Clone)]
@@ -43,18 +43,13 @@ impl Acquire {
     async fn run(self) -> Result<Permit, Error> {
         bounds::seconds("max_wait", self.max_wait.as_secs_f64(), bounds::LONGEST_WAIT)?;
         let hash = self.budget.hash()?;
-        let give_up = Instant::now() + self.max_wait;
+        let Self { client, budget, priority, cost, max_wait } = self;
+        let (give_up, traceparent) =
+            (Instant::now() + max_wait, trace::traceparent(&Span::current()));
+        let options = AskOptions { budget, priority, cost, give_up, traceparent };
         loop {
-            let want = Want {
-                budget: self.budget.clone(),
-                hash,
-                priority: self.priority,
-                cost: self.cost,
-                give_up,
-                traceparent: trace::traceparent(&Span::current()),
-            };
-            let grant = self.client.exchange().ask(want).await?;
-            let permit = Permit::new(self.client.clone(), hash, grant);
+            let arrived = client.streams().ask(hash, &options).await?;
+            let permit = Permit::new(client.clone(), hash, arrived);
             if permit.is_fresh() {
                 return Ok(permit);
             }

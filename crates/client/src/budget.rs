@@ -10,10 +10,10 @@ use ritmo_proto::budget::Owner;
 
 /// The shared state of one quota. Cheap to clone. A faulty name shows as an error of `acquire`.
 #[derive(Debug, Clone)]
-pub struct Budget(Arc<Inner>);
+pub struct Budget(Arc<HashedBudget>);
 
 #[derive(Debug)]
-struct Inner {
+struct HashedBudget {
     proto: ritmo_proto::Budget,
     hash: Result<u64, Invalid>,
 }
@@ -58,7 +58,7 @@ impl Budget {
 
     fn of(proto: ritmo_proto::Budget) -> Self {
         let hash = BudgetId::try_from(&proto).map(shared_hash);
-        Self(Arc::new(Inner { proto, hash: hash.map_err(|fault| fault.within("budget")) }))
+        Self(Arc::new(HashedBudget { proto, hash: hash.map_err(|fault| fault.within("budget")) }))
     }
 
     /// Picks the budget's coordinator.

@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use futures_util::TryFutureExt;
 use ritmo_core::Invalid;
 use ritmo_proto::{admin_client, outbox_client};
 use tokio::{runtime, sync::watch};
@@ -9,8 +10,8 @@ use tonic::{Status, metadata::AsciiMetadataValue, transport::ClientTlsConfig};
 
 use crate::{
     Acquire, Budget, Error, Transport,
-    coordinators::{Coordinators, Credentials, Seed},
-    exchange::Exchange,
+    coordinators::{Coordinators, Credentials, Miss, Remote, Seed},
+    exchange::Streams,
 };
 
 /// The generated `Outbox` client, as [`Client::outbox`] hands it over.
@@ -20,19 +21,17 @@ pub type AdminClient = admin_client::AdminClient<Transport>;
 
 /// A handle on a fleet of coordinators. Clones share their connections.
 ///
-/// It connects on first use. Only [`acquire`](Self::acquire) and [`ready`](Self::ready) start
-/// background tasks, which end when the last clone and the last permit are dropped.
+/// On first use it connects, and starts to follow the coordinators' addresses and health. Its tasks
+/// end when the last clone and the last permit are dropped.
 #[derive(Clone)]
-pub struct Client(Arc<Inner>);
+pub struct Client(Arc<CloseOnDrop>);
 
-struct Inner {
-    coordinators: Arc<Coordinators>,
-    exchange: Arc<Exchange>,
-}
+/// Background tasks hold the streams too, so the last client to go has to end them.
+struct CloseOnDrop(Arc<Streams>);
 
-impl Drop for Inner {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
-        self.exchange.close();
+        self.0.close();
     }
 }
 
@@ -65,9 +64,8 @@ impl Builder {
         let seeds = self.urls.iter().map(|url| Seed::new(url, self.tls.as_ref()));
         let credentials = Credentials(self.api_key.as_deref().map(bearer).transpose()?);
         let coordinators =
-            Arc::new(Coordinators::new(seeds.collect::<Result<_, _>>()?, credentials));
-        let exchange = Exchange::new(coordinators.clone(), runtime);
-        Ok(Client(Arc::new(Inner { coordinators, exchange })))
+            Coordinators::new(seeds.collect::<Result<_, _>>()?, credentials, runtime);
+        Ok(Client(Arc::new(CloseOnDrop(Streams::new(coordinators).into()))))
     }
 }
 
@@ -97,13 +95,13 @@ impl Client {
 
     /// Follows whether some coordinator is reachable and says that it is serving.
     pub fn ready(&self) -> watch::Receiver<bool> {
-        self.0.exchange.ready()
+        self.streams().coordinators.ready()
     }
 
     /// Waits, for a few seconds at most, until coordinators have read the reports made so far.
     /// Call it before the process exits. Callers that still wait for a permit lose their place.
     pub async fn flush(&self) {
-        self.0.exchange.flush().await;
+        self.streams().flush().await;
     }
 
     /// Runs a raw `Outbox` call, and runs it again on another coordinator after `UNAVAILABLE`.
@@ -111,7 +109,7 @@ impl Client {
     where
         F: Future<Output = Result<T, Status>>,
     {
-        self.0.coordinators.call(|transport| call(OutboxClient::new(transport))).await
+        self.unary(|transport| call(OutboxClient::new(transport))).await
     }
 
     /// Runs a raw `Admin` call, and runs it again on another coordinator after `UNAVAILABLE`.
@@ -121,11 +119,21 @@ impl Client {
     {
         // The status of many thousand accounts is past the default of 4 MiB.
         let client = |transport| AdminClient::new(transport).max_decoding_message_size(usize::MAX);
-        self.0.coordinators.call(|transport| call(client(transport))).await
+        self.unary(|transport| call(client(transport))).await
     }
 
-    pub(crate) fn exchange(&self) -> &Arc<Exchange> {
-        &self.0.exchange
+    async fn unary<T, F>(&self, mut call: impl FnMut(Transport) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        let attempt = |remote: Arc<Remote>| {
+            call(remote.transport.clone()).map_err(move |status| Miss::of_unary(&remote, status))
+        };
+        self.streams().coordinators.call(fastrand::u64(..), attempt).await
+    }
+
+    pub(crate) fn streams(&self) -> &Arc<Streams> {
+        &self.0.0
     }
 }
 

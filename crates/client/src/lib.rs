@@ -79,8 +79,3 @@ pub use permit::Permit;
 pub use ritmo_core::{random_key, trace};
 pub use ritmo_proto::{self as proto, Cause, Message, Priority};
 pub use tonic::transport::{Certificate, ClientTlsConfig, Identity};
-
-/// Takes a lock whether or not a holder panicked, since a `Drop` must still get in.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -5,7 +5,7 @@ use std::{mem, time::Instant};
 use http::{HeaderMap, StatusCode};
 use ritmo_proto::Cause;
 
-use crate::{Client, exchange::Grant, report::Fate};
+use crate::{Client, exchange::ArrivedPermit, report::Fate};
 
 /// Leave to make one request now. It reports itself exactly once.
 ///
@@ -16,12 +16,12 @@ use crate::{Client, exchange::Grant, report::Fate};
 pub struct Permit {
     client: Client,
     hash: u64,
-    grant: Grant,
-    stage: Stage,
+    arrived: ArrivedPermit,
+    usage: Usage,
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Stage {
+enum Usage {
     Unused,
     Sending,
     Written(Instant),
@@ -29,13 +29,13 @@ enum Stage {
 }
 
 impl Permit {
-    pub(crate) fn new(client: Client, hash: u64, grant: Grant) -> Self {
-        Self { client, hash, grant, stage: Stage::Unused }
+    pub(crate) fn new(client: Client, hash: u64, arrived: ArrivedPermit) -> Self {
+        Self { client, hash, arrived, usage: Usage::Unused }
     }
 
     /// When it goes stale. Do not write the request after that: drop it and ask again.
     pub fn deadline(&self) -> Instant {
-        self.grant.deadline
+        self.arrived.deadline
     }
 
     /// Whether the request may still be written.
@@ -45,13 +45,13 @@ impl Permit {
 
     /// What the wait for it was for, if there was one.
     pub fn cause(&self) -> Cause {
-        self.grant.cause
+        self.arrived.cause
     }
 
     /// Notes that an HTTP client has the request and will write it at a moment that you cannot
     /// see. The request is then counted at its answer.
     pub fn sending(&mut self) {
-        self.stage = Stage::Sending;
+        self.usage = Usage::Sending;
     }
 
     /// Notes that the request is being written now, on a connection that is already open.
@@ -61,7 +61,7 @@ impl Permit {
 
     /// Notes when the request was written.
     pub fn written_at(&mut self, moment: Instant) {
-        self.stage = Stage::Written(moment);
+        self.usage = Usage::Written(moment);
     }
 
     /// Reports the answer, whose head came just now.
@@ -82,21 +82,21 @@ impl Permit {
     }
 
     fn written_moment(&self) -> Option<Instant> {
-        if let Stage::Written(moment) = self.stage { Some(moment) } else { None }
+        if let Usage::Written(moment) = self.usage { Some(moment) } else { None }
     }
 
     fn send(&mut self, fate: Fate) {
-        self.stage = Stage::Reported;
-        self.client.exchange().report(self.hash, mem::take(&mut self.grant.id), fate);
+        self.usage = Usage::Reported;
+        self.client.streams().report(self.hash, mem::take(&mut self.arrived.id), fate);
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        match self.stage {
-            Stage::Unused => self.send(Fate::Unused),
-            Stage::Sending | Stage::Written(_) => self.send(Fate::no_answer(self.written_moment())),
-            Stage::Reported => {}
+        match self.usage {
+            Usage::Unused => self.send(Fate::Unused),
+            Usage::Sending | Usage::Written(_) => self.send(Fate::no_answer(self.written_moment())),
+            Usage::Reported => {}
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Follows which coordinators exist and how each is doing.
+//! Keeps the view in step with DNS, and with each coordinator's health.
 //!
 //! Health is polled, since a `Watch` stream would hold a connection open through a drain.
 
@@ -7,153 +7,114 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::future::join_all;
 use tokio::{
-    sync::Notify,
-    task::{AbortHandle, JoinSet},
-    time::{sleep, timeout},
+    task::JoinSet,
+    time::{sleep, timeout, timeout_at},
 };
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use super::Exchange;
-use crate::{
-    Error,
-    budget::shared_hash,
-    coordinators::{Coordinator, DNS_LIFE},
-    lock,
+use super::{
+    Coordinators, Remote, Seed,
+    view::{Standing, View},
 };
+use crate::Error;
 
+/// How long a DNS answer is trusted while some coordinator serves.
+const DNS_LIFE: Duration = Duration::from_secs(5);
 /// The gap between checks of a coordinator that is serving.
 const SERVING_GAP: Duration = Duration::from_secs(1);
 /// The gap between checks of one that is not, and between look-ups while none is.
-const AWAY_GAP: Duration = Duration::from_millis(250);
-/// The least gap between checks, so that streams which break at once are not reopened in a spin.
-pub(super) const LEAST_GAP: Duration = Duration::from_millis(25);
+pub(super) const AWAY_GAP: Duration = Duration::from_millis(250);
+/// The least gap between checks, so that calls which break at once are not repeated in a spin.
+const LEAST_GAP: Duration = Duration::from_millis(25);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Health {
-    Away,
-    /// Still asked when no other serves: its refusal names the cause, and on a Redis Cluster that
-    /// lacks one shard it can grant from the others.
-    NotServing,
-    /// It is being checked. Asks wait for the result unless another is serving.
-    Unknown,
-    Serving,
-}
-
-/// A coordinator as the router sees it.
-pub(super) struct Member {
-    pub(super) coordinator: Arc<Coordinator>,
-    pub(super) health: Health,
-    pub(super) lane: Option<u64>,
-    salt: u64,
-    check_now: Arc<Notify>,
-    follower: AbortHandle,
-}
-
-impl Member {
-    /// Rendezvous hashing: a budget goes to the member that weighs most for it. Every client picks
-    /// the same one, which lets a coordinator batch the budget's Redis calls.
-    pub(super) fn weight(&self, budget_hash: u64) -> u64 {
-        let product = u128::from(budget_hash ^ self.salt) * 0x9e37_79b9_7f4a_7c15;
-        ((product >> 64) ^ product) as u64
-    }
-
-    pub(super) fn doubt(&mut self) {
-        if self.health != Health::Away {
-            self.health = Health::Unknown;
-            self.check_now.notify_one();
+impl Coordinators {
+    fn publish(&self, change: impl FnOnce(&mut View) -> bool) {
+        if self.view.send_if_modified(change)
+            && let Some(ready) = self.view.borrow().is_ready()
+        {
+            self.ready.send_if_modified(|was| std::mem::replace(was, ready) != ready);
         }
     }
 }
 
-/// Keeps the router's members in step with DNS until the client is dropped.
-pub(super) async fn follow_all(exchange: Arc<Exchange>) {
-    let mut followers = JoinSet::new();
-    let mut ready = lock(&exchange.router).ready.subscribe();
-    let follow_dns = async {
-        loop {
-            let found = exchange.coordinators.find(AWAY_GAP).await;
-            update(&exchange, found, &mut followers);
-            while followers.try_join_next().is_some() {}
-            sleep(AWAY_GAP).await;
-            let _ = timeout(DNS_LIFE, ready.wait_for(|ready| !ready)).await;
-        }
-    };
-    let mut closed = exchange.closed.subscribe();
-    tokio::select! {
-        () = follow_dns => {}
-        _ = closed.wait_for(|closed| *closed) => {}
-    }
-}
-
-fn update(
-    exchange: &Arc<Exchange>,
-    found: Result<Vec<Arc<Coordinator>>, Error>,
-    followers: &mut JoinSet<()>,
-) {
-    let mut router = lock(&exchange.router);
-    let mut found = found.unwrap_or_else(|fault| {
-        router.fault = Some(fault);
-        Vec::new()
-    });
-    let is_gone =
-        |member: &mut Member| !found.iter().any(|it| Arc::ptr_eq(it, &member.coordinator));
-    for gone in router.members.extract_if(.., is_gone).collect::<Vec<_>>() {
-        gone.follower.abort();
-        gone.lane.into_iter().for_each(|lane| router.retire(lane));
-    }
-    found.retain(|it| !router.members.iter().any(|member| Arc::ptr_eq(it, &member.coordinator)));
-    for coordinator in found {
-        let check_now = Arc::new(Notify::new());
-        let follower =
-            followers.spawn(follow(exchange.clone(), coordinator.clone(), check_now.clone()));
-        let salt = shared_hash(coordinator.address);
-        let health = Health::Unknown;
-        router.members.push(Member { coordinator, health, lane: None, salt, check_now, follower });
-    }
-    router.settle();
-}
-
-async fn follow(exchange: Arc<Exchange>, coordinator: Arc<Coordinator>, check_now: Arc<Notify>) {
+/// Runs until it is aborted, and its checks end with it.
+pub(super) async fn dns(coordinators: Arc<Coordinators>) {
+    let Coordinators { seeds, credentials, ready, look_up_now, .. } = &*coordinators;
+    let (mut checks, mut ready) = (JoinSet::new(), ready.subscribe());
     loop {
+        let answers = join_all(seeds.iter().map(Seed::resolve)).await;
+        let mut new = Vec::new();
+        coordinators.publish(|view| {
+            for (seed, answer) in seeds.iter().zip(answers) {
+                let connect = |address| seed.connect(address, credentials.clone());
+                match answer {
+                    Ok(addresses) => new.extend(view.set_addresses(&seed.url, &addresses, connect)),
+                    // A DNS outage must not cut off coordinators that still answer.
+                    Err(fault) => view.last_fault = Some(fault),
+                }
+            }
+            view.looked_up = Some(Instant::now());
+            true
+        });
+        for remote in new {
+            checks.spawn(health(coordinators.clone(), remote));
+        }
+        while checks.try_join_next().is_some() {}
+        sleep(AWAY_GAP).await;
+        tokio::select! {
+            _ = timeout(DNS_LIFE, ready.wait_for(|ready| !ready)) => {}
+            () = look_up_now.notified() => {}
+        }
+    }
+}
+
+/// Runs for as long as DNS shows the coordinator.
+async fn health(coordinators: Arc<Coordinators>, remote: Arc<Remote>) {
+    let mut shown = true;
+    while shown {
         let began = Instant::now();
-        let mut result = check(&coordinator).await;
+        let mut result = check(&remote).await;
         // A call that meets a closing connection fails at once, and says nothing of the next.
         if result.is_err() && began.elapsed() < AWAY_GAP {
-            result = check(&coordinator).await;
+            result = check(&remote).await;
         }
-        let serving = matches!(result, Ok(Health::Serving));
-        coordinator.set_failed(!serving);
-        note(&exchange, &coordinator, result);
+        let failed = if began.elapsed() < SERVING_GAP { Standing::Away } else { Standing::Silent };
+        let standing = *result.as_ref().unwrap_or(&failed);
+        coordinators.publish(|view| {
+            let Some(member) = view.member(&remote) else {
+                shown = false;
+                return false;
+            };
+            let news = member.in_doubt || member.standing != standing;
+            if news {
+                tracing::debug!(address = %remote.address, ?standing, "coordinator checked");
+            }
+            (member.standing, member.in_doubt) = (standing, false);
+            view.last_fault = result.err().or(view.last_fault.take());
+            news
+        });
+        let gap = if standing == Standing::Serving { SERVING_GAP } else { AWAY_GAP };
         sleep(LEAST_GAP).await;
-        let _ = timeout(if serving { SERVING_GAP } else { AWAY_GAP }, check_now.notified()).await;
+        let _ = timeout_at((began + gap).into(), remote.check_now.notified()).await;
     }
 }
 
-async fn check(coordinator: &Coordinator) -> Result<Health, Error> {
-    let mut client = HealthClient::new(coordinator.transport.clone());
+async fn check(remote: &Remote) -> Result<Standing, Error> {
+    let mut client = HealthClient::new(remote.transport.clone());
     let response = timeout(CHECK_TIMEOUT, client.check(HealthCheckRequest::default()))
         .await
-        .unwrap_or_else(|late| Err(tonic::Status::from_error(late.into())))
-        .map_err(|status| Error::at(&coordinator.url, status))?;
-    let serving = response.get_ref().status() == ServingStatus::Serving;
-    Ok(if serving { Health::Serving } else { Health::NotServing })
-}
-
-fn note(exchange: &Exchange, coordinator: &Arc<Coordinator>, result: Result<Health, Error>) {
-    let mut router = lock(&exchange.router);
-    let health = result.unwrap_or_else(|fault| {
-        router.fault = Some(Error::Unavailable(fault.to_string()));
-        Health::Away
-    });
-    let member = router.members.iter_mut().find(|it| Arc::ptr_eq(&it.coordinator, coordinator));
-    if let Some(member) = member.filter(|member| member.health != health) {
-        tracing::debug!(address = %coordinator.address, ?health, "coordinator changed");
-        member.health = health;
-        router.settle();
+        .unwrap_or_else(|late| Err(tonic::Status::from_error(late.into())));
+    match response.map_err(|status| Error::at(&remote.url, status)) {
+        Ok(health) if health.get_ref().status() != ServingStatus::Serving => {
+            Ok(Standing::NotServing)
+        }
+        Err(fault @ Error::Unavailable(_)) => Err(fault),
+        // A gateway may refuse health checks, and still pass calls on.
+        _ => Ok(Standing::Serving),
     }
 }

@@ -1,17 +1,14 @@
-//! Finds the coordinators behind the configured URLs, and keeps a connection to each.
+//! Reads a coordinator's URL, and connects to each address that it stands for.
 
-use std::{
-    collections::HashMap,
-    net::SocketAddr,
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
 use http::Uri;
 use hyper_util::rt::TokioIo;
 use ritmo_core::Invalid;
-use tokio::net::{TcpStream, lookup_host};
+use tokio::{
+    net::{TcpStream, lookup_host},
+    sync::Notify,
+};
 use tonic::{
     Request, Status,
     metadata::AsciiMetadataValue,
@@ -20,16 +17,12 @@ use tonic::{
 };
 use tracing::Span;
 
-use crate::{Error, lock, trace};
+use crate::{Error, budget::shared_hash, trace};
 
 /// A ping follows this much silence and has as long again, so a frozen coordinator shows in 2 s.
 const KEEPALIVE: Duration = Duration::from_secs(1);
 /// The limit on a DNS look-up, and on a TCP and TLS handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long a DNS answer is trusted while calls succeed.
-pub(crate) const DNS_LIFE: Duration = Duration::from_secs(5);
-/// How long calls prefer the other coordinators after one has failed.
-const SHUN: Duration = Duration::from_secs(3);
 
 /// A connection to one coordinator that adds the API key and the trace context to each call.
 pub type Transport = InterceptedService<Channel, Credentials>;
@@ -52,7 +45,7 @@ impl Interceptor for Credentials {
 
 /// One configured URL. Its name may stand for many addresses.
 pub(crate) struct Seed {
-    url: Arc<str>,
+    pub(super) url: Arc<str>,
     host_and_port: String,
     endpoint: Endpoint,
 }
@@ -90,7 +83,7 @@ impl Seed {
         Ok(Self { url, host_and_port, endpoint })
     }
 
-    async fn resolve(&self) -> Result<Vec<SocketAddr>, Error> {
+    pub(super) async fn resolve(&self) -> Result<Vec<SocketAddr>, Error> {
         let fault =
             |cause: String| Error::Unavailable(format!("cannot resolve {}: {cause}", self.url));
         match tokio::time::timeout(CONNECT_TIMEOUT, lookup_host(&self.host_and_port)).await {
@@ -98,106 +91,36 @@ impl Seed {
             Err(late) => Err(fault(late.to_string())),
         }
     }
-}
 
-/// One address of a seed.
-pub(crate) struct Coordinator {
-    pub(crate) url: Arc<str>,
-    pub(crate) address: SocketAddr,
-    pub(crate) transport: Transport,
-    failed: Mutex<Option<Instant>>,
-}
-
-impl Coordinator {
-    fn new(seed: &Seed, address: SocketAddr, credentials: Credentials) -> Self {
+    /// It connects on first use, and again whenever its connection is lost.
+    pub(super) fn connect(&self, address: SocketAddr, credentials: Credentials) -> Remote {
         // The endpoint keeps the URL's name for TLS, and only the socket goes to the address.
         let connect = tower::service_fn(move |_| async move {
             let socket = TcpStream::connect(address).await?;
             socket.set_nodelay(true).map(|()| TokioIo::new(socket))
         });
-        let channel = seed.endpoint.connect_with_connector_lazy(connect);
+        let channel = self.endpoint.connect_with_connector_lazy(connect);
         let transport = InterceptedService::new(channel, credentials);
-        Self { url: seed.url.clone(), address, transport, failed: Mutex::new(None) }
-    }
-
-    pub(crate) fn set_failed(&self, failed: bool) {
-        *lock(&self.failed) = failed.then(Instant::now);
-    }
-
-    fn is_shunned(&self) -> bool {
-        lock(&self.failed).is_some_and(|failed| failed.elapsed() < SHUN)
+        let (url, salt) = (self.url.clone(), shared_hash(address));
+        Remote { url, address, transport, check_now: Notify::new(), salt }
     }
 }
 
-/// The coordinators that DNS last showed. It runs no task: whoever needs them resolves.
-pub(crate) struct Coordinators {
-    seeds: Vec<Seed>,
-    credentials: Credentials,
-    known: Mutex<Known>,
+/// One coordinator, at one address of a seed.
+pub(crate) struct Remote {
+    pub(crate) url: Arc<str>,
+    pub(crate) address: SocketAddr,
+    pub(crate) transport: Transport,
+    pub(super) check_now: Notify,
+    salt: u64,
 }
 
-#[derive(Default)]
-struct Known {
-    resolved: Option<Instant>,
-    all: HashMap<SocketAddr, Arc<Coordinator>>,
-}
-
-impl Coordinators {
-    pub(crate) fn new(seeds: Vec<Seed>, credentials: Credentials) -> Self {
-        Self { seeds, credentials, known: Mutex::default() }
-    }
-
-    /// At least one coordinator, from a DNS answer no older than `max_age`.
-    pub(crate) async fn find(&self, max_age: Duration) -> Result<Vec<Arc<Coordinator>>, Error> {
-        let mut fault = Error::Unavailable("the coordinators' names have no address".into());
-        if lock(&self.known).resolved.is_none_or(|resolved| resolved.elapsed() >= max_age) {
-            let answers = join_all(self.seeds.iter().map(Seed::resolve)).await;
-            let mut known = lock(&self.known);
-            for (seed, answer) in self.seeds.iter().zip(answers) {
-                match answer {
-                    Ok(addresses) => self.update(&mut known, seed, &addresses),
-                    // A DNS outage must not cut off coordinators that still answer.
-                    Err(error) => fault = error,
-                }
-            }
-            known.resolved = (!known.all.is_empty()).then(Instant::now);
-        }
-        let all: Vec<_> = lock(&self.known).all.values().cloned().collect();
-        if all.is_empty() { Err(fault) } else { Ok(all) }
-    }
-
-    fn update(&self, known: &mut Known, seed: &Seed, addresses: &[SocketAddr]) {
-        known.all.retain(|address, old| old.url != seed.url || addresses.contains(address));
-        for &address in addresses {
-            let new = || Arc::new(Coordinator::new(seed, address, self.credentials.clone()));
-            known.all.entry(address).or_insert_with(new);
-        }
-    }
-
-    /// Runs a call on one coordinator after another, until one of them is available.
-    pub(crate) async fn call<T, F>(&self, mut call: impl FnMut(Transport) -> F) -> Result<T, Error>
-    where
-        F: Future<Output = Result<T, Status>>,
-    {
-        let mut fault = Error::Unavailable(String::new());
-        // The second round finds new addresses, and replaces connections that had just closed.
-        for max_age in [DNS_LIFE, Duration::ZERO] {
-            let round = Instant::now();
-            let mut all = self.find(max_age).await?;
-            all.sort_by_cached_key(|coordinator| (coordinator.is_shunned(), fastrand::u32(..)));
-            for coordinator in all {
-                let result = call(coordinator.transport.clone()).await;
-                match result.map_err(|status| Error::at(&coordinator.url, status)) {
-                    Err(error @ Error::Unavailable(_)) => fault = error,
-                    result => return result,
-                }
-                coordinator.set_failed(true);
-            }
-            if round.elapsed() >= KEEPALIVE {
-                break;
-            }
-        }
-        Err(fault)
+impl Remote {
+    /// Rendezvous hashing: a key goes to the coordinator that weighs most for it. Every client
+    /// picks the same one for a budget, which lets a coordinator batch the budget's Redis calls.
+    pub(super) fn weight(&self, key: u64) -> u64 {
+        let product = u128::from(key ^ self.salt) * 0x9e37_79b9_7f4a_7c15;
+        ((product >> 64) ^ product) as u64
     }
 }
 
@@ -211,22 +134,5 @@ mod tests {
             assert!(Seed::new(url, None).is_err(), "{url}");
         }
         assert_eq!(Seed::new("http://[::1]", None).unwrap().host_and_port, "[::1]:80");
-    }
-
-    #[tokio::test]
-    async fn a_new_dns_answer_keeps_the_connections_of_addresses_that_stay() {
-        let pool = Coordinators::new(Vec::new(), Credentials(None));
-        let [ours, other] = ["http://a", "http://b"].map(|url| Seed::new(url, None).unwrap());
-        let [one, two, three, four] = [1, 2, 3, 4].map(|port| ([127, 0, 0, 1], port).into());
-        let mut known = Known::default();
-        pool.update(&mut known, &ours, &[one, two]);
-        pool.update(&mut known, &other, &[four]);
-        let kept = known.all[&two].clone();
-
-        pool.update(&mut known, &ours, &[two, three]);
-        let mut addresses: Vec<_> = known.all.keys().copied().collect();
-        addresses.sort();
-        assert_eq!(addresses, [two, three, four]);
-        assert!(Arc::ptr_eq(&kept, &known.all[&two]));
     }
 }

@@ -1,18 +1,21 @@
-//! What waits to go out on one stream.
+//! What waits to go out on one stream, and who waits for its answers.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, VecDeque},
     mem,
-    net::SocketAddr,
-    task::Waker,
+    sync::Arc,
+    task::{Poll, Waker},
     time::{Duration, Instant},
 };
 
-use ritmo_proto::{AcquireRequest, Ask, ExchangeRequest, ReportRequest};
+use ritmo_proto::{AcquireRequest, Answer, Ask, ExchangeRequest, ReportRequest, answer::Verdict};
 use tokio::sync::oneshot;
 
-use super::{Verdict, Want};
-use crate::report::Fate;
+use super::{ArrivedPermit, AskOptions, AskResult};
+use crate::{
+    coordinators::{Miss, Remote},
+    report::{self, Fate},
+};
 
 /// The most asks in one message. Small enough for the coordinator to start on one while the next
 /// is being written.
@@ -25,93 +28,167 @@ const DOUBT: Duration = Duration::from_secs(5);
 /// An error may pause the whole fleet, so as many again are kept of those.
 const DOUBTED: usize = 1024;
 
-/// An ask that has no verdict yet.
-pub(super) struct Open {
-    pub(super) want: Want,
-    pub(super) reply: oneshot::Sender<Verdict>,
-    pub(super) lane: Option<u64>,
-    /// When it went out on its lane. Its permit's age counts from here.
-    pub(super) sent: Option<Instant>,
-    /// How many times in a row it had to move soon after it was placed.
-    pub(super) bounces: u32,
+struct UnsentAsk {
+    options: AskOptions,
+    reply: oneshot::Sender<AskResult>,
+}
+
+struct SentAsk {
+    /// Its permit's age counts from here.
+    at: Instant,
+    reply: oneshot::Sender<AskResult>,
 }
 
 #[derive(Clone)]
-pub(super) struct Report {
-    pub(super) hash: u64,
+pub(super) struct PendingReport {
+    pub(super) key: u64,
     pub(super) permit_id: String,
     pub(super) fate: Fate,
 }
 
-pub(super) struct Lane {
-    pub(super) address: SocketAddr,
-    pub(super) opened: Instant,
-    /// Asks that were placed here and have no verdict.
-    pub(super) open: usize,
-    /// It takes nothing new, and closes after its last verdict.
-    pub(super) retired: bool,
+pub(super) struct OpenStream {
+    pub(super) id: u64,
+    remote: Arc<Remote>,
+    /// It takes nothing new, and closes after its last answer.
+    retired: bool,
+    /// By their ids, which rise.
+    unsent: VecDeque<(u64, UnsentAsk)>,
+    sent: BTreeMap<u64, SentAsk>,
+    cancels: Vec<u64>,
+    reports: VecDeque<PendingReport>,
+    doubted: VecDeque<(Instant, PendingReport)>,
     /// Those who wait for its end. They get a value only if it was clean.
-    pub(super) flushers: Vec<oneshot::Sender<()>>,
-    pub(super) asks: VecDeque<u64>,
-    pub(super) cancels: Vec<u64>,
-    pub(super) reports: VecDeque<Report>,
-    doubted: VecDeque<(Instant, Report)>,
-    pub(super) waker: Option<Waker>,
+    flushers: Vec<oneshot::Sender<()>>,
+    waker: Option<Waker>,
 }
 
-impl Lane {
-    pub(super) fn new(address: SocketAddr) -> Self {
+impl OpenStream {
+    pub(super) fn new(id: u64, remote: Arc<Remote>) -> Self {
+        let (unsent, sent, cancels, reports, doubted, flushers, waker) = Default::default();
         Self {
-            address,
-            opened: Instant::now(),
-            open: 0,
+            id,
+            remote,
             retired: false,
-            flushers: Vec::new(),
-            asks: VecDeque::new(),
-            cancels: Vec::new(),
-            reports: VecDeque::new(),
-            doubted: VecDeque::new(),
-            waker: None,
+            unsent,
+            sent,
+            cancels,
+            reports,
+            doubted,
+            flushers,
+            waker,
         }
     }
 
-    pub(super) fn wake(&mut self) {
+    pub(super) fn takes_work_for(&self, remote: &Arc<Remote>) -> bool {
+        !self.retired && Arc::ptr_eq(&self.remote, remote)
+    }
+
+    pub(super) fn ask(&mut self, id: u64, options: AskOptions, reply: oneshot::Sender<AskResult>) {
+        self.unsent.push_back((id, UnsentAsk { options, reply }));
+        self.wake();
+    }
+
+    pub(super) fn report(&mut self, report: PendingReport) {
+        self.reports.push_back(report);
+        self.wake();
+    }
+
+    pub(super) fn cancel(&mut self, id: u64) {
+        if self.sent.remove(&id).is_some() {
+            self.cancels.push(id);
+        } else if let Ok(index) = self.unsent.binary_search_by_key(&id, |(id, _)| *id) {
+            self.unsent.remove(index);
+        }
+        self.wake();
+    }
+
+    /// Its open asks keep their place among the waiters.
+    pub(super) fn retire(&mut self) {
+        self.retired = true;
+        self.wake();
+    }
+
+    /// Ends it once its reports are out. Its open asks lose their place, and are made again.
+    pub(super) fn end(&mut self) -> oneshot::Receiver<()> {
+        self.cancels.extend(mem::take(&mut self.sent).into_keys());
+        self.unsent.clear();
+        self.retire();
+        let (flusher, ended) = oneshot::channel();
+        self.flushers.push(flusher);
+        ended
+    }
+
+    /// Whether it has nothing more to say or to hear.
+    pub(super) fn is_spent(&self) -> bool {
+        self.retired && self.sent.is_empty() && self.unsent.is_empty() && self.reports.is_empty()
+    }
+
+    pub(super) fn tell_flushers(self) {
+        self.flushers.into_iter().for_each(|flusher| _ = flusher.send(()));
+    }
+
+    /// Fails its open asks, oldest first, and gives the reports that may not have been read.
+    pub(super) fn fail(mut self, miss: &Miss) -> impl Iterator<Item = PendingReport> + use<> {
+        self.forget_old(Instant::now());
+        let sent = self.sent.into_values().map(|ask| ask.reply);
+        for reply in sent.chain(self.unsent.into_iter().map(|(_, ask)| ask.reply)) {
+            let _ = reply.send(Err(miss.clone()));
+        }
+        self.doubted.into_iter().map(|(_, report)| report).chain(self.reports)
+    }
+
+    /// Hands an answer to its caller. Gives the id of a permit whose ask was cancelled meanwhile.
+    pub(super) fn answer(&mut self, Answer { id, verdict }: Answer) -> Option<String> {
+        let (result, reply) = match (verdict?, self.sent.remove(&id)) {
+            (Verdict::Permit(permit), Some(ask)) => {
+                let (deadline, cause) = (report::deadline(ask.at, &permit), permit.cause());
+                (Ok(ArrivedPermit { id: permit.id, deadline, cause }), ask.reply)
+            }
+            (Verdict::Refusal(refusal), Some(ask)) => {
+                (Err(Miss::Answered(refusal.into())), ask.reply)
+            }
+            (Verdict::Permit(permit), None) => return Some(permit.id),
+            (Verdict::Refusal(_), None) => return None,
+        };
+        let _ = reply.send(result);
+        if self.is_spent() {
+            self.wake();
+        }
+        None
+    }
+
+    /// The next message, as soon as there is anything to say.
+    pub(super) fn poll_next(&mut self, waker: &Waker) -> Poll<Option<ExchangeRequest>> {
+        if self.unsent.is_empty() && self.reports.is_empty() && self.cancels.is_empty() {
+            self.waker = Some(waker.clone());
+            return if self.is_spent() { Poll::Ready(None) } else { Poll::Pending };
+        }
+        let now = Instant::now();
+        let (asks, reports) = (self.take_asks(now), self.take_reports(now));
+        Poll::Ready(Some(ExchangeRequest { asks, reports, cancels: mem::take(&mut self.cancels) }))
+    }
+
+    fn wake(&mut self) {
         if let Some(waker) = self.waker.take() {
             waker.wake();
         }
     }
 
-    /// Notes that one of its asks has a verdict, or has left.
-    pub(super) fn release(&mut self) {
-        self.open -= 1;
-        if self.is_done() {
-            self.wake();
-        }
-    }
-
-    pub(super) fn is_done(&self) -> bool {
-        self.retired && self.open == 0
-    }
-
-    /// The next message of lane `id`, if there is anything to say.
-    pub(super) fn take(
-        &mut self,
-        id: u64,
-        open: &mut HashMap<u64, Open>,
-    ) -> Option<ExchangeRequest> {
-        if self.asks.is_empty() && self.reports.is_empty() && self.cancels.is_empty() {
-            return None;
-        }
-        let now = Instant::now();
-        let count = self.asks.len().min(BATCH);
-        let mut asks = Vec::with_capacity(count);
-        asks.extend(self.asks.drain(..count).filter_map(|ask_id| {
-            let ask = open.get_mut(&ask_id).filter(|ask| ask.lane == Some(id))?;
-            ask.sent = Some(now);
-            Some(ask.want.to_ask(ask_id, now))
-        }));
-        let reports = self.take_reports(now);
-        Some(ExchangeRequest { asks, reports, cancels: mem::take(&mut self.cancels) })
+    fn take_asks(&mut self, now: Instant) -> Vec<Ask> {
+        let batch = self.unsent.drain(..self.unsent.len().min(BATCH));
+        Vec::from_iter(batch.map(|(id, UnsentAsk { options, reply })| {
+            self.sent.insert(id, SentAsk { at: now, reply });
+            let request = AcquireRequest {
+                budget: Some(options.budget.to_proto()),
+                priority: options.priority.into(),
+                max_wait_seconds: Some(
+                    options.give_up.saturating_duration_since(now).as_secs_f64(),
+                ),
+                cost: options.cost,
+                will_report: true,
+            };
+            Ask { id, request: Some(request), traceparent: options.traceparent }
+        }))
     }
 
     fn take_reports(&mut self, now: Instant) -> Vec<ReportRequest> {
@@ -136,24 +213,5 @@ impl Lane {
     fn forget_old(&mut self, now: Instant) {
         let old = self.doubted.partition_point(|(sent, _)| now.duration_since(*sent) > DOUBT);
         self.doubted.drain(..old);
-    }
-
-    /// The reports that the coordinator may not have read, now that the stream has broken.
-    pub(super) fn into_unread(mut self) -> impl Iterator<Item = Report> {
-        self.forget_old(Instant::now());
-        self.doubted.into_iter().map(|(_, report)| report).chain(self.reports)
-    }
-}
-
-impl Want {
-    fn to_ask(&self, id: u64, now: Instant) -> Ask {
-        let request = AcquireRequest {
-            budget: Some(self.budget.to_proto()),
-            priority: self.priority.into(),
-            max_wait_seconds: Some(self.give_up.saturating_duration_since(now).as_secs_f64()),
-            cost: self.cost,
-            will_report: true,
-        };
-        Ask { id, request: Some(request), traceparent: self.traceparent.clone() }
     }
 }

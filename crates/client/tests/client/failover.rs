@@ -2,9 +2,12 @@ use std::{collections::HashSet, time::Duration};
 
 use http::{HeaderMap, StatusCode};
 use ritmo_client::{Budget, Client, Error};
-use ritmo_proto::report_request::Fate;
+use ritmo_proto::{CheckRequest, report_request::Fate};
 use ritmo_testkit::{Port, eventually};
-use tonic::{Code, Status};
+use tonic::{
+    Code, Status,
+    transport::{Server, server::TcpIncoming},
+};
 use tonic_health::ServingStatus;
 
 use crate::{
@@ -156,4 +159,40 @@ async fn streams_that_always_break_do_not_hold_a_caller_for_ever() {
     only.seen().refusal = Some(Status::unavailable("broken"));
     let error = Client::new([only.url()]).unwrap().acquire(&budget()).await.unwrap_err();
     assert_eq!(error.to_string(), "broken");
+}
+
+/// The scripted coordinator has no `Admin` service, so this code shows that a call has reached it.
+async fn unary(client: &Client) -> Code {
+    let call = client.admin(async |mut admin| admin.check(CheckRequest {}).await);
+    call.await.unwrap_err().code()
+}
+
+#[tokio::test]
+async fn what_one_kind_of_call_learns_of_a_coordinator_holds_for_the_other() {
+    let (client, home, _spare) = home_and_spare().await;
+    let wait = spawn(client.acquire(&budget()));
+    home.ask(0).await;
+    home.link.black_hole();
+    drop(wait.await.unwrap().unwrap());
+
+    let mut tries = 0;
+    for _ in 0..20 {
+        let call = client.admin(|mut admin| {
+            tries += 1;
+            async move { admin.check(CheckRequest {}).await }
+        });
+        assert_eq!(call.await.unwrap_err().code(), Code::Unimplemented);
+    }
+    assert_eq!(tries, 20, "no call met the frozen coordinator");
+}
+
+#[tokio::test]
+async fn a_call_finds_a_coordinator_that_started_a_moment_ago() {
+    let port = Port::reserve();
+    let client = Client::new([format!("http://{}", port.address())]).unwrap();
+    assert_eq!(unary(&client).await, Code::Unavailable);
+    let incoming = TcpIncoming::bind(port.address()).unwrap();
+    let health = tonic_health::server::health_reporter().1;
+    tokio::spawn(Server::builder().add_service(health).serve_with_incoming(incoming));
+    assert_eq!(unary(&client).await, Code::Unimplemented);
 }

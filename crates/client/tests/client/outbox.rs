@@ -26,16 +26,20 @@ async fn queued(client: &Client, batch: &str) -> u64 {
 async fn an_enqueue_whose_answer_is_lost_fails_over_and_queues_once() {
     let live = Live::start().await;
     let (link, url) = link_to(&live);
-    let client = Client::new([url, live.url.clone()]).unwrap();
-    // Calls pick a coordinator at random, so go on until one has met the link.
-    link.swallow_answers();
+    // Calls pick among the coordinators that look well, so go on until one has met the fault.
     let mut calls = 0;
     eventually("a repeated enqueue", async || {
+        let client = Client::new([&url, &live.url]).unwrap();
+        link.heal();
+        for _ in 0..10 {
+            queued(&client, "b").await;
+        }
+        link.swallow_answers();
         calls += 1;
         client.enqueue("shop", "b", [hello()]).await.unwrap()[0].already_there
     })
     .await;
-    assert_eq!(queued(&client, "b").await, calls);
+    assert_eq!(queued(&Client::new([&live.url]).unwrap(), "b").await, calls);
 }
 
 #[tokio::test]

@@ -36,12 +36,12 @@ pub struct Seen {
 }
 
 #[derive(Clone, Default)]
-struct Service(Arc<Mutex<Seen>>);
+struct ScriptedPermits(Arc<Mutex<Seen>>);
 
 pub struct Scripted {
     pub link: Link,
     pub health: HealthReporter,
-    service: Service,
+    service: ScriptedPermits,
 }
 
 pub fn spawn(acquire: Acquire) -> JoinHandle<Result<Permit, Error>> {
@@ -81,7 +81,7 @@ impl Scripted {
         let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let link = Link::to(incoming.local_addr().unwrap());
         let (service, (health, checks)) =
-            (Service::default(), tonic_health::server::health_reporter());
+            (ScriptedPermits::default(), tonic_health::server::health_reporter());
         let router = server.add_service(checks).add_service(PermitsServer::new(service.clone()));
         let incoming = incoming.with_nodelay(Some(true));
         tokio::spawn(router.serve_with_incoming_shutdown(incoming, std::future::pending()));
@@ -119,7 +119,7 @@ impl Scripted {
     }
 }
 
-impl Service {
+impl ScriptedPermits {
     async fn read(self, mut requests: Streaming<ExchangeRequest>, out: Out) {
         while let Ok(Some(request)) = requests.message().await {
             let mut seen = self.0.lock().unwrap();
@@ -138,7 +138,7 @@ impl Service {
 }
 
 #[tonic::async_trait]
-impl Permits for Service {
+impl Permits for ScriptedPermits {
     type ExchangeStream = BoxStream<'static, Result<ExchangeResponse, Status>>;
 
     async fn exchange(
