@@ -187,6 +187,34 @@ async fn spans_also_go_over_http_with_the_configured_headers() {
     let [export] = collector.arrivals().try_into().unwrap();
     assert_eq!((export.path.as_str(), export.token.as_str()), ("/v1/traces", "tenant"));
     assert!(export.body.contains("ritmo status"));
-    let refusal = launcher.env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json").run(&["status"]).await;
-    assert!(refusal.failure().contains("must be grpc or http/protobuf"));
+}
+
+#[tokio::test]
+async fn an_unsupported_variable_turns_tracing_off_with_a_warning_and_stops_no_server() {
+    let sandbox = sandbox();
+    let mut launcher = launcher(&sandbox);
+    let collector = traced(launcher.env("OTEL_TRACES_SAMPLER", "traceidratio"));
+    let json = launcher.clone().env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json").clone();
+    let running = json.spawn(&["up"]);
+    let client = await_ready(&json, || running.log()).await;
+    send(&client, "hello", &["--wait"]).await;
+    assert!(running.log().contains("PROTOCOL must be grpc or http/protobuf"), "{}", running.log());
+
+    for (name, value) in [
+        ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "127.0.0.1:4317"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"),
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_PROPAGATORS", "b3"),
+        ("OTEL_TRACES_SAMPLER", "xray"),
+        ("OTEL_TRACES_SAMPLER_ARG", "10%"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "99999999999"),
+    ] {
+        let mut client = client.clone();
+        client.env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc").env(name, value);
+        let status = client.run(&["status"]).await;
+        let warning = ["tracing is off", name].map(|words| status.stderr.contains(words));
+        assert_eq!((status.code, warning), (Some(0), [true; 2]), "{status:?}");
+    }
+    running.stop().await;
+    assert_eq!(collector.spans(), []);
 }

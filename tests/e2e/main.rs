@@ -14,6 +14,7 @@ mod commands;
 mod config;
 mod crashes;
 mod demo;
+mod descriptors;
 mod durability;
 mod halts;
 mod harness;

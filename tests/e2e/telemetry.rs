@@ -129,6 +129,46 @@ async fn a_message_that_meets_a_429_is_one_trace_across_three_services() {
 }
 
 #[tokio::test]
+async fn a_429_through_the_proxy_shows_its_pause_under_the_attempt_that_met_it() {
+    let mut fleet = Fleet::new();
+    let collector = Collector::attach(&mut fleet);
+    let (coordinator, proxy) = (fleet.coordinator().await, fleet.proxy().await);
+
+    send_through(&proxy, "token", "#429", &[]).await;
+    proxy.stop().await;
+    coordinator.stop().await;
+
+    let spans = Vec::from_iter(collector.spans().into_iter().map(|(_, span)| span));
+    let pause = spans.iter().find(|span| span.name == "paused by 429").unwrap();
+    let attempt = spans.iter().find(|span| span.span_id == pause.parent_span_id).unwrap();
+    assert_eq!(attempt.name, "POST zapster");
+    assert!(pause.end_time_unix_nano - pause.start_time_unix_nano > 500_000_000);
+}
+
+#[tokio::test]
+async fn a_calls_span_has_its_status_and_is_an_error_only_if_the_server_is_at_fault() {
+    let mut fleet = Fleet::new();
+    let collector = Collector::attach(&mut fleet);
+    let coordinator = fleet.coordinator().await;
+    let api = coordinator.api();
+
+    api.acquire(ask("one", 0.0)).await.unwrap();
+    api.acquire(ask("one", -1.0)).await.unwrap_err();
+    fleet.redis.nodes[0].kill();
+    api.acquire(ask("other", 0.0)).await.unwrap_err();
+    coordinator.stop().await;
+
+    let method = "ritmo.v1.Permits/Acquire";
+    let spans = collector.attributes(method);
+    let ends = spans.iter().map(|span| {
+        assert_eq!([&span["rpc.system.name"], &span["rpc.method"]], ["grpc", method]);
+        (span["rpc.status_code"].as_str(), span.get("error.type").map(String::as_str))
+    });
+    let expected = [("OK", None), ("INVALID_ARGUMENT", None), ("UNAVAILABLE", Some("UNAVAILABLE"))];
+    assert_eq!(Vec::from_iter(ends), expected);
+}
+
+#[tokio::test]
 async fn a_collector_that_never_answers_holds_nothing_up() {
     let mut fleet = Fleet::new();
     let hole = Link::to(fleet.sandbox.address());

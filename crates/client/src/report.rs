@@ -41,6 +41,11 @@ impl Fate {
         Self::Answered { written, answered: Instant::now(), status: status.as_u16(), headers }
     }
 
+    /// Whether the answer was an error, which may pause the whole fleet.
+    pub(crate) fn is_error(&self) -> bool {
+        matches!(self, Self::Answered { status: 400.., .. })
+    }
+
     /// The report as it is sent at `now`.
     pub fn into_request(self, permit_id: String, now: Instant) -> ReportRequest {
         let (fate, written, ended, headers) = match self {
@@ -59,6 +64,7 @@ impl Fate {
             headers,
             written_seconds_ago: written.map(ago),
             answered_seconds_ago: ago(ended),
+            traceparent: String::new(),
         }
     }
 }

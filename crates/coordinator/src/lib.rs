@@ -27,7 +27,7 @@ use ritmo_core::{
 use ritmo_store::Store;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Response, Status, metadata::MetadataMap, transport::ServerTlsConfig};
+use tonic::{Code, Request, Response, Status, metadata::MetadataMap, transport::ServerTlsConfig};
 use tracing::Instrument;
 use waiting::Waiting;
 
@@ -126,6 +126,10 @@ impl Coordinator {
     {
         self.allow(request.metadata(), role)?;
         let span = trace::rpc(service, method, request.metadata());
-        Ok(Response::new(handle(request.into_inner()).instrument(span).await?))
+        let mut end = trace::RpcEnd { span: &span, code: Code::Cancelled };
+        let result =
+            handle(request.into_inner()).instrument(span.clone()).await.map_err(Status::from);
+        end.code = result.as_ref().map_or_else(Status::code, |_| Code::Ok);
+        result.map(Response::new)
     }
 }

@@ -9,25 +9,63 @@ use opentelemetry::{
 use ritmo_core::trace;
 use ritmo_proto::Cause;
 use tokio::time::Instant;
-use tonic::metadata::MetadataMap;
-use tracing::Span;
+use tonic::{Code, metadata::MetadataMap};
+use tracing::{Span, field::Empty};
 
 use crate::{fault::explain, waiting::Granted};
 
-/// The server span of a call, under its caller's.
+/// By their numbers. tonic has no names for them.
+#[rustfmt::skip]
+const CODE_NAMES: [&str; 17] = [
+    "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND",
+    "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED",
+    "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED",
+];
+/// The codes that mark a server's span as failed. The others are its caller's concern.
+const SERVER_FAULTS: [Code; 6] = [
+    Code::Unknown,
+    Code::DeadlineExceeded,
+    Code::Unimplemented,
+    Code::Internal,
+    Code::Unavailable,
+    Code::DataLoss,
+];
+
+/// The server span of a call, under its caller's, as OpenTelemetry's conventions 1.45 have it.
 pub fn rpc(service: &str, method: &str, metadata: &MetadataMap) -> Span {
     let span = tracing::info_span!(
         "rpc",
         otel.name = format_args!("ritmo.v1.{service}/{method}"),
         otel.kind = "server",
-        rpc.system = "grpc",
-        rpc.service = format_args!("ritmo.v1.{service}"),
-        rpc.method = method,
+        otel.status_code = Empty,
+        rpc.system.name = "grpc",
+        rpc.method = format_args!("ritmo.v1.{service}/{method}"),
+        rpc.status_code = Empty,
+        "error.type" = Empty,
     );
     if let Some(parent) = metadata.get(trace::HEADER).and_then(|value| value.to_str().ok()) {
         trace::set_parent(&span, parent);
     }
     span
+}
+
+/// Records how a call ended. One that is dropped first was cancelled, by its caller or its deadline.
+pub struct RpcEnd<'a> {
+    pub span: &'a Span,
+    pub code: Code,
+}
+
+impl Drop for RpcEnd<'_> {
+    fn drop(&mut self) {
+        if self.span.is_disabled() {
+            return;
+        }
+        let name = CODE_NAMES.get(self.code as usize).copied().unwrap_or("UNKNOWN");
+        self.span.record("rpc.status_code", name);
+        if SERVER_FAULTS.contains(&self.code) {
+            self.span.record("error.type", name).record("otel.status_code", "ERROR");
+        }
+    }
 }
 
 /// The trace of each of `count` messages. One message continues its caller's trace. Each of many

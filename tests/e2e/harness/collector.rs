@@ -1,13 +1,16 @@
 //! An OTLP collector that keeps every span.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use opentelemetry_proto::tonic::{
     collector::trace::v1::{
         ExportTraceServiceRequest, ExportTraceServiceResponse,
         trace_service_server::{TraceService, TraceServiceServer},
     },
-    common::v1::any_value::Value,
+    common::v1::{KeyValue, any_value::Value},
     trace::v1::{ResourceSpans, Span},
 };
 use tonic::{
@@ -48,6 +51,16 @@ impl Collector {
             spans.extend(own.map(|span| (service.clone(), span.clone())));
         }
         spans
+    }
+
+    /// The text attributes of each span of this name, in the order of their ends.
+    pub fn attributes(&self, name: &str) -> Vec<BTreeMap<String, String>> {
+        let text = |attribute: KeyValue| match attribute.value?.value? {
+            Value::StringValue(text) => Some((attribute.key, text)),
+            _ => None,
+        };
+        let named = self.spans().into_iter().filter(|(_, span)| span.name == name);
+        named.map(|(_, span)| span.attributes.into_iter().filter_map(text).collect()).collect()
     }
 
     /// All that was received: resources, attributes, events and statuses.

@@ -75,7 +75,7 @@ pub(super) async fn dns(coordinators: Arc<Coordinators>) {
 
 /// Runs for as long as DNS shows the coordinator.
 async fn health(coordinators: Arc<Coordinators>, remote: Arc<Remote>) {
-    let mut shown = true;
+    let (mut shown, mut silences) = (true, 0u32);
     while shown {
         let began = Instant::now();
         let mut result = check(&remote).await;
@@ -83,7 +83,10 @@ async fn health(coordinators: Arc<Coordinators>, remote: Arc<Remote>) {
         if result.is_err() && began.elapsed() < AWAY_GAP {
             result = check(&remote).await;
         }
-        let failed = if began.elapsed() < SERVING_GAP { Standing::Away } else { Standing::Silent };
+        let silent = result.is_err() && began.elapsed() >= SERVING_GAP;
+        silences = if silent { silences.saturating_add(1) } else { 0 };
+        // The first silence may be that of one dead connection.
+        let failed = if silences > 1 { Standing::Silent } else { Standing::Away };
         let standing = *result.as_ref().unwrap_or(&failed);
         coordinators.publish(|view| {
             let Some(member) = view.member(&remote) else {

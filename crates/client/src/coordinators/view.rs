@@ -8,9 +8,9 @@ use crate::Error;
 /// What a coordinator's last check showed. Worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Standing {
-    /// The check got no answer, so nobody should wait for the next one.
+    /// Two checks in a row got no answer, so nobody should wait for the next one.
     Silent,
-    /// The check failed at once, as when nothing listens.
+    /// The check failed, as when nothing listens.
     Away,
     /// Still asked when no other serves: its refusal names the cause, and on a Redis Cluster that
     /// lacks one shard it can grant from the others.

@@ -46,7 +46,7 @@ impl Streams {
             let Some(stream) = queues.stream(id) else { break };
             let unwanted = response.answers.into_iter().filter_map(|answer| stream.answer(answer));
             for permit_id in Vec::from_iter(unwanted) {
-                self.place(&mut queues, PendingReport { key: id, permit_id, fate: Fate::Unused });
+                self.place(&mut queues, PendingReport::new(id, permit_id, Fate::Unused));
             }
         }
         Ok(())

@@ -114,7 +114,8 @@ impl Streams {
     }
 
     pub(crate) fn report(self: &Arc<Self>, key: u64, permit_id: String, fate: Fate) {
-        self.place(&mut self.queues.lock(), PendingReport { key, permit_id, fate });
+        let report = PendingReport::new(key, permit_id, fate);
+        self.place(&mut self.queues.lock(), report);
     }
 
     fn place(self: &Arc<Self>, queues: &mut Queues, report: PendingReport) {

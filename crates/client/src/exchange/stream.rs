@@ -10,11 +10,13 @@ use std::{
 
 use ritmo_proto::{AcquireRequest, Answer, Ask, ExchangeRequest, ReportRequest, answer::Verdict};
 use tokio::sync::oneshot;
+use tracing::Span;
 
 use super::{ArrivedPermit, AskOptions, AskResult};
 use crate::{
     coordinators::{Miss, Remote},
     report::{self, Fate},
+    trace,
 };
 
 /// The most asks in one message. Small enough for the coordinator to start on one while the next
@@ -42,8 +44,18 @@ struct SentAsk {
 #[derive(Clone)]
 pub(super) struct PendingReport {
     pub(super) key: u64,
-    pub(super) permit_id: String,
-    pub(super) fate: Fate,
+    permit_id: String,
+    fate: Fate,
+    traceparent: String,
+}
+
+impl PendingReport {
+    /// Only an error carries the current span, since only its pause is drawn under that.
+    pub(super) fn new(key: u64, permit_id: String, fate: Fate) -> Self {
+        let traceparent =
+            if fate.is_error() { trace::traceparent(&Span::current()) } else { String::new() };
+        Self { key, permit_id, fate, traceparent }
+    }
 }
 
 pub(super) struct OpenStream {
@@ -199,13 +211,12 @@ impl OpenStream {
             && headers < BATCH_HEADERS
             && let Some(report) = self.reports.pop_front()
         {
-            let is_error = matches!(report.fate, Fate::Answered { status: 400.., .. });
-            if self.doubted.len() < if is_error { 2 * DOUBTED } else { DOUBTED } {
+            if self.doubted.len() < if report.fate.is_error() { 2 * DOUBTED } else { DOUBTED } {
                 self.doubted.push_back((now, report.clone()));
             }
             let request = report.fate.into_request(report.permit_id, now);
             headers += request.headers.len();
-            requests.push(request);
+            requests.push(ReportRequest { traceparent: report.traceparent, ..request });
         }
         requests
     }

@@ -76,12 +76,13 @@ async fn a_dropped_wait_is_cancelled_and_its_late_permit_goes_back() {
 #[tokio::test]
 async fn a_permit_that_its_caller_never_collected_goes_back() {
     let (client, coordinator) = with_client(Scripted::generous());
+    let _connected = client.acquire(&budget()).await.unwrap();
     let mut wait = client.acquire(&budget()).into_future();
     assert!(futures_util::FutureExt::now_or_never(&mut wait).is_none());
     // Answers keep their order, so the first has come once the second has.
     let _second = client.acquire(&budget()).await.unwrap();
     drop(wait);
-    assert_eq!(coordinator.report("0").await.fate, Some(Fate::Unused(true)));
+    assert_eq!(coordinator.report("1").await.fate, Some(Fate::Unused(true)));
 }
 
 #[tokio::test]

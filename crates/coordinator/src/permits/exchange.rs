@@ -64,7 +64,8 @@ impl Exchange {
         let shared = self.coordinator.clone();
         // Reports first: the asks beside them may need the slots that they free.
         for report in &request.reports {
-            let notice = terms::notice(&shared.directory, report, "").map_err(Fault::from);
+            let notice =
+                terms::notice(&shared.directory, report, &report.traceparent).map_err(Fault::from);
             if let Err(error) = notice.and_then(|notice| shared.waiting.report(notice, None)) {
                 tracing::debug!(%error, "report dropped");
             }

@@ -3,6 +3,7 @@
 pub mod endpoints;
 mod logs;
 mod traces;
+mod variables;
 
 use anyhow::Result;
 pub use logs::{LogFilter, LogFormat};
@@ -17,9 +18,13 @@ pub struct Telemetry(Option<Traces>);
 
 impl Telemetry {
     pub fn start(config: &TelemetryConfig, service: String) -> Result<Self> {
-        let traces = Traces::from_environment(service)?;
-        tracing::subscriber::set_global_default(subscriber(config, traces.as_ref()))?;
-        Ok(Self(traces))
+        let traces = Traces::from_environment(service);
+        let usable = traces.as_ref().ok().and_then(Option::as_ref);
+        tracing::subscriber::set_global_default(subscriber(config, usable))?;
+        // A platform sets these variables for every pod, and a message matters more than its trace.
+        let off =
+            |cause: &anyhow::Error| tracing::warn!(cause = format!("{cause:#}"), "tracing is off");
+        Ok(Self(traces.inspect_err(off).unwrap_or_default()))
     }
 
     /// Gives the collector a moment to take the last spans.

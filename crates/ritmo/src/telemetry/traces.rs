@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use hyper_rustls::HttpsConnectorBuilder;
 use opentelemetry::{Key, KeyValue, trace::TracerProvider};
 use opentelemetry_http::hyper::HyperClient;
@@ -22,6 +22,7 @@ use tonic::transport::ClientTlsConfig;
 use tracing::Subscriber;
 use tracing_subscriber::{Layer, registry::LookupSpan};
 
+use super::variables::{self, get, otlp, says};
 use crate::config::crypto;
 
 /// How long a collector that has gone silent can hold up the exit.
@@ -32,10 +33,10 @@ pub struct Traces(SdkTracerProvider);
 impl Traces {
     /// Tracing is off unless an endpoint is set.
     pub fn from_environment(service: String) -> Result<Option<Self>> {
-        let says = |name, word| variable(name).is_some_and(|set| set.eq_ignore_ascii_case(word));
         let off = says("OTEL_SDK_DISABLED", "true") || says("OTEL_TRACES_EXPORTER", "none");
-        let Some(endpoint) = otlp("ENDPOINT").filter(|_| !off) else { return Ok(None) };
-        let exporter = Exporter::new(&endpoint).context("cannot export traces")?;
+        let Some(endpoint) = get(&otlp("ENDPOINT")).filter(|_| !off) else { return Ok(None) };
+        variables::check()?;
+        let exporter = Exporter::new(&endpoint)?;
         let provider = SdkTracerProvider::builder().with_resource(resource(service));
         let provider = provider.with_batch_exporter(exporter).build();
         // The coordinator records waits that are already over through the global tracer.
@@ -53,20 +54,11 @@ impl Traces {
     }
 
     pub fn finish(self) {
-        let set = variable("OTEL_BSP_EXPORT_TIMEOUT").and_then(|millis| millis.parse::<u32>().ok());
+        let set = get("OTEL_BSP_EXPORT_TIMEOUT").and_then(|millis| millis.parse::<u32>().ok());
         let patience = set.map_or(LAST_SPANS, |millis| Duration::from_millis(millis.into()));
         // The exporter has already logged why spans are lost.
         let _ = self.0.shutdown_with_timeout(patience);
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn otlp(setting: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"))
-        .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{setting}")))
 }
 
 fn resource(service: String) -> Resource {
@@ -94,26 +86,22 @@ impl Exporter {
         let https = endpoint.starts_with("https:");
         let builder = opentelemetry_otlp::SpanExporter::builder();
         // With no retries, a collector that refuses connections holds up no exit.
-        let otlp = match otlp("PROTOCOL").as_deref() {
-            None | Some("grpc") => {
-                let mut grpc = builder.with_tonic().with_retry_policy(RetryPolicy::disabled());
-                if https {
-                    grpc = grpc.with_tls_config(ClientTlsConfig::new().with_native_roots());
-                }
-                grpc.build()?
+        let otlp = if !says(&otlp("PROTOCOL"), "http/protobuf") {
+            let mut grpc = builder.with_tonic().with_retry_policy(RetryPolicy::disabled());
+            if https {
+                grpc = grpc.with_tls_config(ClientTlsConfig::new().with_native_roots());
             }
-            Some("http/protobuf") => {
-                let mut http = builder.with_http().with_retry_policy(RetryPolicy::disabled());
-                if https {
-                    let connector =
-                        HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto())?;
-                    let connector = connector.https_only().enable_http1().build();
-                    let timeout = opentelemetry_otlp::OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT;
-                    http = http.with_http_client(HyperClient::new(connector, timeout, None));
-                }
-                http.with_protocol(Protocol::HttpBinary).build()?
+            grpc.build()?
+        } else {
+            let mut http = builder.with_http().with_retry_policy(RetryPolicy::disabled());
+            if https {
+                let connector =
+                    HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto())?;
+                let connector = connector.https_only().enable_http1().build();
+                let timeout = opentelemetry_otlp::OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT;
+                http = http.with_http_client(HyperClient::new(connector, timeout, None));
             }
-            Some(_) => bail!("OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf"),
+            http.with_protocol(Protocol::HttpBinary).build()?
         };
         drop(entered);
         Ok(Self { otlp, runtime, failing: AtomicBool::new(false) })
