@@ -9,11 +9,11 @@ import { markdownTable, redisServer, target } from '../lib/rig.mjs'
 import { cli, startup, tracing } from './commands.mjs'
 import { row } from './measure.mjs'
 import { enqueue, files, outbox, urgent } from './outbox.mjs'
-import { alone, exchange, hot, report, unary } from './permits.mjs'
+import { alone, exchange, hot, unary } from './permits.mjs'
 import { proxy, tokens } from './proxy.mjs'
 import { budgets, idle, memory, waiters } from './scale.mjs'
 
-const all = { exchange, report, unary, alone, hot, budgets, waiters, memory, idle, outbox, enqueue, files, urgent, proxy, tokens, startup, cli, tracing }
+const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, outbox, enqueue, files, urgent, proxy, tokens, startup, cli, tracing }
 const args = options({ seconds: '5', runs: '3', shrink: '1', out: join(target, 'bench') })
 const [seconds, runs, shrink] = [args.seconds, args.runs, args.shrink].map(count)
 const file = join(args.out, 'speed.json')

@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { Fleet, listening } from '../lib/fleet.mjs'
 import { binaries, range, Rig, sum } from '../lib/rig.mjs'
 
-/** The peer's limit, which no run comes near. */
+/** A limit that no run comes near, for measuring what is not pacing. */
 export const UNBOUND = '1000000000/1h'
 const SLOW_SCRIPT_US = 10_000
 
@@ -50,11 +50,11 @@ export async function load(rig, mode, options, groups, probe = async () => 0) {
   return { ...summary, cpu: perOperation(summary.count), probed: after - before }
 }
 
-/** The run with the median rate, of several in a row. */
-export async function medianRun({ runs }, run) {
+/** The run with the median `figure`, of several in a row. */
+export async function medianRun({ runs }, run, figure = 'per_second') {
   const all = []
   for (const n of range(runs)) all.push(await run(n))
-  return median(all, (one) => one.per_second)
+  return median(all, (one) => one[figure])
 }
 
 /** The milliseconds that `action` takes. */

@@ -1,72 +1,68 @@
-// Permits a second, beside Limitador's `reserve`.
+// A permit with its report, beside Limitador's `reserve`. Both keep Wappfy's limit for each token.
 import { join } from 'node:path'
 import { accepts, freePort } from '../lib/ports.mjs'
 import { Rig, target } from '../lib/rig.mjs'
-import { latency, load, medianRun, rate, row, UNBOUND, whole, withFleet } from './measure.mjs'
+import { latency, load, medianRun, rate, row, whole, withFleet } from './measure.mjs'
 
-/** Open asks on Exchange. The peer is tried with as many callers too, and its better rate counts. */
-const IN_FLIGHT = 1024
+/** At 100/1m, so many tokens in turn allow 166,000 permits a second before any has to wait. */
+const TOKENS = 100_000
+/** Enough that no permit of a lone caller has to wait, and few enough for a short warm-up. */
+const TOKENS_OF_ONE_CALLER = 20_000
+/** Each side is tried with both, and its better rate counts. */
+const CALLERS = [64, 1024]
+
 const peerRuns = new Map()
 
-/** Measured once in a run of `make bench`. */
-function peer(context, callers) {
-  const run = () => Rig.run(async (rig) => {
+function runOnce(context, mode, callers) {
+  const options = { callers, provider: 'wappfy', tokens: callers === 1 ? TOKENS_OF_ONE_CALLER : TOKENS, 'warm-every-token': true }
+  if (mode !== 'limitador') return withFleet(context, {}, ({ drive }) => drive(mode, options))
+  return Rig.run(async (rig) => {
     const [redis, port] = [await rig.redis({ durable: false }), await freePort()]
-    const server = rig.serve(join(target, 'bench/limitador/release/limitador-shim'), [port, redis.port, 'reserve'])
+    const server = rig.serve(join(target, 'bench/limitador/release/limitador-shim'), [port, redis.port])
     await server.until('a listener', () => accepts(port))
-    return load(rig, 'limitador', { urls: `http://127.0.0.1:${port}`, callers, seconds: context.seconds }, { server, redis })
+    return load(rig, mode, { ...options, urls: `http://127.0.0.1:${port}`, seconds: context.seconds }, { server, redis })
   })
-  if (!peerRuns.has(callers)) peerRuns.set(callers, medianRun(context, run))
+}
+
+/** The peer is measured once in a run of `make bench`. */
+function measure(context, mode, callers) {
+  const run = () => medianRun(context, () => runOnce(context, mode, callers), callers === 1 ? 'p99_us' : 'per_second')
+  if (mode !== 'limitador') return run()
+  if (!peerRuns.has(callers)) peerRuns.set(callers, run())
   return peerRuns.get(callers)
 }
 
-async function bestPeer(context) {
-  const [few, many] = [await peer(context, 64), await peer(context, IN_FLIGHT)]
-  const [best, callers] = few.per_second >= many.per_second ? [few, 64] : [many, IN_FLIGHT]
-  return [best, rate(`Limitador, at the better of 64 and ${whole(IN_FLIGHT)} callers (${whole(callers)})`, best)]
+async function best(context, mode) {
+  const runs = []
+  for (const callers of CALLERS) runs.push({ ...(await measure(context, mode, callers)), callers })
+  return runs.sort((a, b) => b.per_second - a.per_second)[0]
 }
 
-const ours = (context, mode, options, settings) =>
-  medianRun(context, () => withFleet(context, { limit: UNBOUND, ...settings }, ({ drive }) => drive(mode, options)))
-
-export async function exchange(context) {
-  const [best, line] = await bestPeer(context)
-  return [line, rate('Grants over Exchange', await ours(context, 'exchange', { callers: IN_FLIGHT }), best, 2)]
+async function besidePeer(context, what, mode, times) {
+  const [theirs, ours] = [await best(context, 'limitador'), await best(context, mode)]
+  return [rate(`Limitador, ${whole(theirs.callers)} callers`, theirs), rate(`${what}, ${whole(ours.callers)} callers`, ours, theirs, times)]
 }
 
-export async function report(context) {
-  const [best, line] = await bestPeer(context)
-  return [
-    line,
-    rate('Grant plus report over Exchange, through the SDK', await ours(context, 'sdk', { callers: IN_FLIGHT }), best, 1.25),
-    rate('The same, with four rate-limit headers in each report', await ours(context, 'sdk', { callers: IN_FLIGHT, headers: UNBOUND }), best),
-  ]
-}
-
-export async function unary(context) {
-  const [theirs, acquire] = [await peer(context, 64), await ours(context, 'acquire', { callers: 64 })]
-  return [rate('Limitador, 64 callers', theirs), rate('Unary Acquire, 64 callers', acquire, theirs, 1)]
-}
+export const exchange = (context) => besidePeer(context, 'Grant plus report on Exchange, through the SDK', 'sdk', 2)
+export const unary = (context) => besidePeer(context, 'Grant plus report as two unary calls', 'unary', 0.6)
 
 export async function alone(context) {
-  const theirs = await peer(context, 1)
-  const [acquire, sdk] = [await ours(context, 'acquire', { callers: 1 }), await ours(context, 'sdk', { callers: 1 })]
-  return [
-    { ...row('Limitador, one caller', latency(theirs)), cpu: theirs.cpu },
-    { ...row('Unary Acquire, one caller', latency(acquire), 'p99 no worse', acquire.p99_us <= theirs.p99_us), cpu: acquire.cpu },
-    { ...row('SDK acquire and report, one caller', latency(sdk)), cpu: sdk.cpu },
-  ]
+  const theirs = await measure(context, 'limitador', 1)
+  const rows = [{ ...row('Limitador, one caller', latency(theirs)), cpu: theirs.cpu }]
+  for (const [mode, what] of [['sdk', 'on Exchange'], ['unary', 'from unary Acquire']]) {
+    const ours = await measure(context, mode, 1)
+    rows.push({ ...row(`One caller's wait for a permit ${what}`, latency(ours), 'p99 no worse', ours.p99_us <= theirs.p99_us), cpu: ours.cpu })
+  }
+  return rows
 }
 
 export async function hot(context) {
-  const [best, line] = await bestPeer(context)
-  const free = await ours(context, 'exchange', { callers: IN_FLIGHT, tokens: 1 }, { coordinators: 3 })
-  const bound = await ours(context, 'sdk', { callers: 300, tokens: 1, 'warm-up': 2 }, { coordinators: 3, limit: '5000/1s' })
-  const used = bound.per_second / 50
+  const limit = '5000/1s'
+  const options = { callers: 300, tokens: 1, limit, 'warm-up': 2 }
+  const run = await medianRun(context, () => withFleet(context, { coordinators: 3, limit }, ({ drive }) => drive('sdk', options)))
+  const used = run.per_second / 50
   return [
-    line,
-    rate('One budget through three coordinators', free, best, 2),
-    { ...row('The same at 5000/1s: used', `${used.toFixed(1)}%`, '≥ 93%', used >= 93), cpu: bound.cpu },
-    row('Its fullest sliding second', whole(bound.most_in_a_second), '≤ 5,000', bound.most_in_a_second <= 5000),
+    { ...row(`One budget of ${limit} through three coordinators: used`, `${used.toFixed(1)}%`, '≥ 93%', used >= 93), cpu: run.cpu },
+    row('Its fullest sliding second', whole(run.most_in_a_second), '≤ 5,000', run.most_in_a_second <= 5000),
   ]
 }

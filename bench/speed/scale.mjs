@@ -7,7 +7,7 @@ import { cpuAccount, row, timed, whole, withFleet } from './measure.mjs'
 const scriptCalls = async (redis) =>
   sum([...(await redis.client.info('commandstats')).matchAll(/cmdstat_(?:eval|fcall)\w*:calls=(\d+)/g)].map(([, calls]) => Number(calls)))
 const usedMemory = async (redis) => Number((await redis.client.info('memory')).match(/used_memory:(\d+)/)[1])
-const backlog = (tokens, each) => ({ tokens, callers: tokens * each, pinned: true, headers: '3/1s', 'warm-up': 3 })
+const backlog = (tokens, each) => ({ tokens, callers: tokens * each, pinned: true, 'warm-up': 3 })
 
 export async function budgets(context) {
   const tokens = context.size(10_000)

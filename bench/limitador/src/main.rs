@@ -1,6 +1,6 @@
 //! The published `limitador` library behind the Envoy RLS method, on loopback, one thread.
-//! usage: limitador-shim PORT REDIS_PORT check|reserve
-//! Domain "bench" never binds; domain "hot" allows 100 an hour for each value of entry "k".
+//! Usage: limitador-shim PORT REDIS_PORT
+//! Domain "bench" has Wappfy's limit, 100 a minute, for each value of entry "k".
 use limitador::AsyncRateLimiter;
 use limitador::limit::{Context, Expression, Limit};
 use limitador::storage::redis::AsyncRedisStorage;
@@ -35,7 +35,6 @@ pub struct Resp {
 
 struct Shim {
     limiter: AsyncRateLimiter,
-    reserve: bool,
 }
 
 #[tonic::async_trait]
@@ -45,15 +44,9 @@ impl rate_limit_service_server::RateLimitService for Shim {
         let vars: HashMap<_, _> =
             req.descriptors.into_iter().flat_map(|d| d.entries).map(|e| (e.key, e.value)).collect();
         let (ns, ctx) = (req.domain.into(), Context::from(vars));
-        let limited = if self.reserve {
-            self.limiter
-                .reserve(&ns, &ctx, 1, Some(Duration::from_secs(1)))
-                .await
-                .map(|r| r.limited)
-        } else {
-            self.limiter.check_rate_limited_and_update(&ns, &ctx, 1).await.map(|r| r.limited)
-        }
-        .map_err(|e| Status::unavailable(e.to_string()))?;
+        let reserved = self.limiter.reserve(&ns, &ctx, 1, Some(Duration::from_secs(1))).await;
+        let limited =
+            reserved.map(|r| r.limited).map_err(|e| Status::unavailable(e.to_string()))?;
         Ok(Response::new(Resp { overall_code: if limited { 2 } else { 1 } }))
     }
 }
@@ -64,13 +57,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let store =
         AsyncRedisStorage::new(&format!("redis://127.0.0.1:{}", a[2].parse::<u16>()?)).await?;
     let limiter = AsyncRateLimiter::new_with_storage(Box::new(store));
-    for (ns, max) in [("bench", 1_000_000_000), ("hot", 100)] {
-        limiter.add_limit(Limit::new(ns, max, 3600, [], [Expression::parse("k").unwrap()]));
-    }
-    let svc = rate_limit_service_server::RateLimitServiceServer::new(Shim {
-        limiter,
-        reserve: a[3] == "reserve",
-    });
+    limiter.add_limit(Limit::new("bench", 100, 60, [], [Expression::parse("k").unwrap()]));
+    let svc = rate_limit_service_server::RateLimitServiceServer::new(Shim { limiter });
     tonic::transport::Server::builder()
         .add_service(svc)
         .serve(([127, 0, 0, 1], a[1].parse()?).into())

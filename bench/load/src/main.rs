@@ -3,26 +3,29 @@
 //! It prints `start` and `end` around the measured span, then one line of JSON. Then it waits to be
 //! stopped, so that whoever ran it can read its CPU time at both moments.
 
-mod exchange;
+mod answers;
 mod meter;
 mod sdk;
 mod send;
 mod unary;
 
-use std::{rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Duration,
+};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use http::Uri;
 use ritmo_client::Budget;
 use ritmo_core::Limit;
-use ritmo_proto::{AcquireRequest, Permit};
 use tokio::{
     net::TcpStream,
     task::{JoinSet, LocalSet},
 };
 
-use crate::meter::Meter;
+use crate::{answers::ProviderWindows, meter::Meter};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -31,10 +34,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Mode {
     /// Limitador's ShouldRateLimit
     Limitador,
-    /// Unary Acquire
-    Acquire,
-    /// Asks over Exchange, with no reports
-    Exchange,
+    /// Unary Acquire, then unary Report
+    Unary,
     /// Acquire and report through the SDK
     Sdk,
     /// One message a call, through the SDK
@@ -51,7 +52,7 @@ struct Args {
     urls: Vec<Uri>,
     #[arg(long, default_value_t = 64)]
     callers: usize,
-    /// How many tokens the callers pick from at random
+    /// How many tokens take turns
     #[arg(long, default_value_t = 10_000)]
     tokens: usize,
     /// Give each caller one token for the whole run
@@ -59,9 +60,15 @@ struct Args {
     pinned: bool,
     #[arg(long, default_value = "token")]
     prefix: String,
-    /// Report the rate-limit headers that Zapster would send for this limit
+    /// Whose budgets they are, and whose rate-limit headers each report carries
+    #[arg(long, default_value = "zapster")]
+    provider: String,
+    /// The limit that those headers tell of, if it is not the provider's own
     #[arg(long)]
-    headers: Option<Limit>,
+    limit: Option<Limit>,
+    /// Warm up at least until every token has had a turn, so that none is new when it is measured
+    #[arg(long)]
+    warm_every_token: bool,
     /// What each sender waits between sends
     #[arg(long, default_value_t = 0)]
     pause_ms: u64,
@@ -75,6 +82,7 @@ struct Args {
 struct Load {
     args: Args,
     meter: Meter,
+    turn: Cell<usize>,
 }
 
 type Callers = JoinSet<Result<()>>;
@@ -85,18 +93,18 @@ impl Load {
     }
 
     fn budgets(&self) -> impl Iterator<Item = Budget> {
-        self.tokens().map(|token| Budget::token("zapster", token))
+        self.tokens().map(|token| Budget::token(&self.args.provider, token))
     }
 
-    /// A request for each token that promises no report, as the peer's callers make none.
-    fn requests(&self) -> impl Iterator<Item = AcquireRequest> {
-        self.budgets()
-            .map(|budget| AcquireRequest { budget: Some(budget.to_proto()), ..Default::default() })
+    fn provider(&self) -> Result<Rc<RefCell<ProviderWindows>>> {
+        let Args { provider, limit, tokens, .. } = &self.args;
+        Ok(Rc::new(ProviderWindows::new(provider, *limit, *tokens)?.into()))
     }
 
-    /// The caller's next item from a list that has one for each token.
-    fn pick<'a, T>(&self, caller: usize, items: &'a [T]) -> &'a T {
-        &items[if self.args.pinned { caller % items.len() } else { fastrand::usize(..items.len()) }]
+    /// The number of the caller's next token.
+    fn pick(&self, caller: usize) -> usize {
+        let turn = if self.args.pinned { caller } else { self.turn.replace(self.turn.get() + 1) };
+        turn % self.args.tokens
     }
 
     /// The index of the caller's URL. The callers of one pinned token get different URLs.
@@ -112,27 +120,21 @@ async fn connect(url: &Uri) -> Result<TcpStream> {
     Ok(socket)
 }
 
-fn check(permit: Option<&Permit>) -> Result<()> {
-    let valid = permit.is_some_and(|permit| !permit.id.is_empty() && permit.fresh_seconds > 0.0);
-    ensure!(valid, "the reply holds no permit");
-    Ok(())
-}
-
 async fn run(args: Args) -> Result<()> {
-    let load = Rc::new(Load { args, meter: Meter::default() });
+    let load = Rc::new(Load { args, meter: Meter::default(), turn: Cell::new(0) });
     let mut callers = Callers::new();
     match load.args.mode {
         Mode::Limitador => unary::limitador(&load, &mut callers).await?,
-        Mode::Acquire => unary::acquire(&load, &mut callers).await?,
-        Mode::Exchange => exchange::start(&load, &mut callers),
+        Mode::Unary => unary::acquire_and_report(&load, &mut callers).await?,
         Mode::Sdk => sdk::acquire(&load, &mut callers)?,
         Mode::Enqueue => sdk::enqueue(&load, &mut callers)?,
         Mode::Send => send::start(&load, &mut callers).await?,
     }
     let [warm_up, length] = [load.args.warm_up, load.args.seconds].map(Duration::from_secs);
+    let least = if load.args.warm_every_token { load.args.tokens } else { 0 };
     tokio::select! {
         Some(ended) = callers.join_next() => return ended?,
-        summary = load.meter.measure(warm_up, length) => println!("{}", summary?),
+        summary = load.meter.measure(warm_up, least, length) => println!("{}", summary?),
     }
     // Blocking the thread stops the load, with no clean-up to be counted as its cost.
     loop {

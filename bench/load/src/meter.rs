@@ -22,8 +22,17 @@ impl Meter {
         self.0.borrow_mut().push(Sample { ended, took: ended - began });
     }
 
-    pub async fn measure(&self, warm_up: Duration, length: Duration) -> Result<Value> {
+    /// The warm-up also lasts until `least` operations have ended.
+    pub async fn measure(
+        &self,
+        warm_up: Duration,
+        least: usize,
+        length: Duration,
+    ) -> Result<Value> {
         sleep(warm_up).await;
+        while self.0.borrow().len() < least {
+            sleep(Duration::from_millis(10)).await;
+        }
         let skipped = self.0.borrow().len();
         println!("start");
         let began = Instant::now();

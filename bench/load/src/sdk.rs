@@ -3,9 +3,9 @@
 use std::{rc::Rc, time::Instant};
 
 use anyhow::{Result, ensure};
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use ritmo_client::{Budget, Client, Message};
-use ritmo_core::{Limit, bounds};
+use ritmo_core::bounds;
 
 use crate::{Callers, Load};
 
@@ -14,32 +14,23 @@ fn clients(load: &Load) -> Result<Vec<Client>> {
     load.args.urls.iter().map(|url| Ok(Client::new([url.to_string()])?)).collect()
 }
 
-fn zapster_headers(limit: Limit) -> Result<HeaderMap> {
-    let (requests, window) = (limit.requests(), limit.window().as_secs());
-    let mut headers = HeaderMap::new();
-    headers.insert("ratelimit-policy", format!("{requests};w={window}").parse()?);
-    headers.insert("ratelimit-limit", requests.into());
-    headers.insert("ratelimit-remaining", (requests - 1).into());
-    headers.insert("ratelimit-reset", window.into());
-    Ok(headers)
-}
-
 /// Each permit is reported as written and answered at the moment that it came.
 pub fn acquire(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
     let clients = clients(load)?;
     let budgets: Rc<[Budget]> = load.budgets().collect();
-    let headers = Rc::new(load.args.headers.map(zapster_headers).transpose()?.unwrap_or_default());
+    let provider = load.provider()?;
     for caller in 0..load.args.callers {
         let client = clients[load.place(caller)].clone();
-        let (load, budgets, headers) = (load.clone(), budgets.clone(), headers.clone());
+        let (load, budgets, provider) = (load.clone(), budgets.clone(), provider.clone());
         callers.spawn_local(async move {
             let mut began = Instant::now();
             loop {
-                let budget = load.pick(caller, &budgets);
-                let mut permit = client.acquire(budget).max_wait(bounds::LONGEST_WAIT).await?;
+                let token = load.pick(caller);
+                let mut permit =
+                    client.acquire(&budgets[token]).max_wait(bounds::LONGEST_WAIT).await?;
                 let now = Instant::now();
                 permit.written_at(now);
-                permit.answered(StatusCode::OK, &headers);
+                permit.answered(StatusCode::OK, provider.borrow_mut().answer(token, now));
                 load.meter.record(began, now);
                 began = now;
             }

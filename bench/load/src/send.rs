@@ -31,7 +31,7 @@ pub async fn start(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
                     format!(r#"{{"recipient":"5511900000000","text":"{}"}}"#, fastrand::u64(..));
                 let request = Request::post(&path)
                     .header(header::HOST, "localhost")
-                    .header(header::AUTHORIZATION, load.pick(caller, &bearers))
+                    .header(header::AUTHORIZATION, &bearers[load.pick(caller)])
                     .header(header::CONTENT_TYPE, "application/json")
                     .header("x-instance-id", "i")
                     .body(Full::<Bytes>::from(body))?;

@@ -2,14 +2,15 @@
 
 use std::{rc::Rc, time::Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use h2::client::SendRequest;
-use http::{HeaderValue, Request, Uri, header};
+use http::{HeaderValue, Request, StatusCode, Uri, header};
 use prost::Message;
-use ritmo_proto::AcquireResponse;
+use ritmo_client::{Budget, report::Fate};
+use ritmo_proto::{AcquireRequest, AcquireResponse};
 
-use crate::{Callers, Load, check, connect};
+use crate::{Callers, Load, connect};
 
 const CALLERS_PER_CONNECTION: usize = 64;
 /// The flag and the length before each gRPC message.
@@ -20,73 +21,89 @@ struct RateLimitRequest {
     #[prost(string, tag = "1")]
     domain: String,
     #[prost(message, repeated, tag = "2")]
-    descriptors: Vec<Descriptor>,
+    descriptors: Vec<RequestDescriptor>,
 }
 
 #[derive(Message)]
-struct Descriptor {
+struct RequestDescriptor {
     #[prost(btree_map = "string, string", tag = "1")]
     entries: std::collections::BTreeMap<String, String>,
 }
 
 pub async fn limitador(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
-    let requests = load.tokens().map(|token| RateLimitRequest {
+    let request = |token| RateLimitRequest {
         domain: "bench".into(),
-        descriptors: vec![Descriptor { entries: [("k".into(), token)].into() }],
-    });
-    let method = "envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
-    start(load, callers, method, requests, |reply| {
-        // Field 1 is the overall code, and 1 means OK.
-        ensure!(reply == [8, 1], "the peer refused");
-        Ok(())
-    })
-    .await
+        descriptors: vec![RequestDescriptor { entries: [("k".into(), token)].into() }],
+    };
+    let requests: Rc<[Bytes]> = load.tokens().map(|token| frame(&request(token))).collect();
+    for (caller, (url, sender)) in connections(load).await?.into_iter().enumerate() {
+        let method = format!("{url}envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit");
+        let (load, requests, method) = (load.clone(), requests.clone(), method.parse()?);
+        callers.spawn_local(async move {
+            loop {
+                let began = Instant::now();
+                let reply = call(&sender, &method, requests[load.pick(caller)].clone()).await?;
+                // Field 1 is the overall code, and 1 means OK.
+                ensure!(reply[..] == [8, 1], "the peer refused");
+                load.meter.record(began, Instant::now());
+            }
+        });
+    }
+    Ok(())
 }
 
-pub async fn acquire(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
-    start(load, callers, "ritmo.v1.Permits/Acquire", load.requests(), |reply| {
-        check(AcquireResponse::decode(reply)?.permit.as_ref())
-    })
-    .await
+/// As a stock client does it, with no time of the write. Only Acquire is timed, since only that
+/// holds a request back, and the caller's next one follows the Report's answer.
+pub async fn acquire_and_report(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
+    let request = |budget: Budget| AcquireRequest {
+        budget: Some(budget.to_proto()),
+        will_report: true,
+        ..Default::default()
+    };
+    let requests: Rc<[Bytes]> = load.budgets().map(|budget| frame(&request(budget))).collect();
+    let provider = load.provider()?;
+    for (caller, (url, sender)) in connections(load).await?.into_iter().enumerate() {
+        let method = |name| format!("{url}ritmo.v1.Permits/{name}").parse::<Uri>();
+        let (acquire, report) = (method("Acquire")?, method("Report")?);
+        let (load, requests, provider) = (load.clone(), requests.clone(), provider.clone());
+        callers.spawn_local(async move {
+            loop {
+                let (token, began) = (load.pick(caller), Instant::now());
+                let reply = call(&sender, &acquire, requests[token].clone()).await?;
+                let permit = AcquireResponse::decode(reply)?.permit.unwrap_or_default();
+                ensure!(permit.fresh_seconds > 0.0, "the reply holds no permit");
+                let now = Instant::now();
+                load.meter.record(began, now);
+                let fate =
+                    Fate::answered(None, StatusCode::OK, provider.borrow_mut().answer(token, now));
+                call(&sender, &report, frame(&fate.into_request(permit.id, now))).await?;
+            }
+        });
+    }
+    Ok(())
 }
 
-async fn start(
-    load: &Rc<Load>,
-    callers: &mut Callers,
-    method: &str,
-    requests: impl Iterator<Item = impl Message>,
-    check: fn(&[u8]) -> Result<()>,
-) -> Result<()> {
-    let bodies: Rc<[Bytes]> = requests.map(|request| frame(&request.encode_to_vec())).collect();
-    for first in (0..load.args.callers).step_by(CALLERS_PER_CONNECTION) {
-        let url = &load.args.urls[load.place(first)];
-        let uri: Uri = format!("{url}{method}").parse()?;
+/// Each caller's URL and connection.
+async fn connections(load: &Load) -> Result<Vec<(&Uri, SendRequest<Bytes>)>> {
+    let mut all = Vec::new();
+    while all.len() < load.args.callers {
+        let url = &load.args.urls[load.place(all.len())];
         let (sender, connection) = h2::client::Builder::new()
             .initial_connection_window_size(4 << 20)
             .handshake(connect(url).await?)
             .await?;
         tokio::spawn(connection);
-        for caller in (first..load.args.callers).take(CALLERS_PER_CONNECTION) {
-            let (load, sender, uri, bodies) =
-                (load.clone(), sender.clone(), uri.clone(), bodies.clone());
-            callers.spawn_local(async move {
-                loop {
-                    let began = Instant::now();
-                    let reply = call(&sender, &uri, load.pick(caller, &bodies).clone()).await?;
-                    check(reply.get(PREFIX..).context("the reply is empty")?)?;
-                    load.meter.record(began, Instant::now());
-                }
-            });
-        }
+        all.resize(load.args.callers.min(all.len() + CALLERS_PER_CONNECTION), (url, sender));
     }
-    Ok(())
+    Ok(all)
 }
 
-fn frame(message: &[u8]) -> Bytes {
-    [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat().into()
+fn frame(message: &impl Message) -> Bytes {
+    let message = message.encode_to_vec();
+    [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat().into()
 }
 
-async fn call(sender: &SendRequest<Bytes>, uri: &Uri, body: Bytes) -> Result<Vec<u8>> {
+async fn call(sender: &SendRequest<Bytes>, uri: &Uri, body: Bytes) -> Result<Bytes> {
     let request = Request::post(uri.clone())
         .header(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"))
         .header(header::TE, HeaderValue::from_static("trailers"))
@@ -102,5 +119,6 @@ async fn call(sender: &SendRequest<Bytes>, uri: &Uri, body: Bytes) -> Result<Vec
     let trailers = incoming.trailers().await?.unwrap_or(head.headers);
     let ok = head.status == 200 && trailers.get("grpc-status").is_some_and(|code| code == "0");
     ensure!(ok, "the call failed: {trailers:?}");
-    Ok(reply)
+    ensure!(reply.len() >= PREFIX, "the reply is empty");
+    Ok(Bytes::from(reply).slice(PREFIX..))
 }
