@@ -30,7 +30,7 @@ x-ritmo: &ritmo
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
   volumes:
-    - &files ./deploy/compose:/etc/ritmo:ro
+    - &files files:/etc/ritmo:ro
     - &keys keys:/keys:ro
   depends_on:
     setup: {condition: service_completed_successfully}
@@ -58,16 +58,22 @@ x-coordinator: &coordinator
   depends_on: [redis]
 
 services:
-  # Builds the image, and makes random API keys on the first run.
+  # Builds the image, copies deploy/compose to where the others can read it, and makes random API
+  # keys on the first run.
   setup:
     <<: *ritmo
     build: {context: ., dockerfile: deploy/Dockerfile}
     pull_policy: build
     user: "0"
-    entrypoint: [sh, /etc/ritmo/setup.sh, /keys, /sockets]
+    # To read a checkout that only its owner may read.
+    cap_add: [DAC_OVERRIDE]
+    entrypoint:
+      - sh
+      - -ec
+      - script=$$(tr -d '\r' </source/setup.sh); sh -c "$$script" setup /source /etc/ritmo /keys /sockets
     restart: "no"
     network_mode: none
-    volumes: [*files, "keys:/keys", "sockets:/sockets"]
+    volumes: ["./deploy/compose:/source:ro", "files:/etc/ritmo", "keys:/keys", "sockets:/sockets"]
     depends_on: {}
 
   # On a socket that only the coordinators mount, so it needs no password.
@@ -133,6 +139,7 @@ services:
     ports: ["127.0.0.1:16686:16686"]
 
 volumes:
+  files:
   keys:
   redis:
   sockets:

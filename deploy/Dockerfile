@@ -9,7 +9,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
     cargo rustc --locked --profile "$PROFILE" -p ritmo --bin ritmo -- -C target-feature=+crt-static && \
-    cp "target/$([ "$PROFILE" = dev ] && echo debug || echo "$PROFILE")/ritmo" /ritmo
+    install -m 755 "target/$([ "$PROFILE" = dev ] && echo debug || echo "$PROFILE")/ritmo" /ritmo
 
 FROM ${RUNTIME}
 LABEL org.opencontainers.image.title=ritmo org.opencontainers.image.licenses="MIT OR Apache-2.0"

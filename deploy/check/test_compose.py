@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,14 +12,18 @@ from typing import Any
 from urllib.parse import urlencode
 
 import pytest
+from checkout import awkward_checkout
 from host import ROOT, Container, Host, eventually, fetch, fetch_json, run
 from jaeger import Jaeger
 
 
-def resolve(**variables: str) -> Any:
+def resolve(checkout: Path = ROOT, **variables: str) -> Any:
     """Compose's services, whatever the developer's own environment and `.env` hold."""
-    words = ["docker-compose", "--env-file", os.devnull, "config", "--format", "json"]
-    return json.loads(run(*words, env={"PATH": os.environ["PATH"], **variables}))["services"]
+    words = [f"--file={checkout}/docker-compose.yml", f"--env-file={os.devnull}", "config"]
+    env = {"PATH": os.environ["PATH"], **variables}
+    # It prints a dollar sign as it is written, doubled.
+    resolved = run("docker-compose", *words, "--format=json", env=env).replace("$$", "$")
+    return json.loads(resolved)["services"]
 
 
 def containers(host: Host, services: Any) -> dict[str, Container]:
@@ -32,6 +37,9 @@ def containers(host: Host, services: Any) -> dict[str, Container]:
             folder.mkdir(parents=True, exist_ok=True)
         entrypoint = ["ritmo"] if service["image"].startswith("ritmo") else []
         command = (service.get("entrypoint") or entrypoint) + (service.get("command") or [])
+        if service.get("user") == "0" and os.geteuid() == 0:
+            kept = "".join(f",+{name.lower()}" for name in service.get("cap_add", []))
+            command = ["setpriv", f"--bounding-set=-all{kept}", "--inh-caps=-all", *command]
         for replica in range(service.get("deploy", {}).get("replicas", 1)):
             own = f"{name}-{replica + 1}" if replica else name
             found[own] = Container(
@@ -61,7 +69,8 @@ class Fleet:
 @pytest.fixture(scope="module")
 def fleet(module_host: Host) -> Iterator[Fleet]:
     host = module_host
-    found, jaeger = containers(host, resolve()), Jaeger(host)
+    found = containers(host, resolve(awkward_checkout(host.folder / "checkout")))
+    jaeger = Jaeger(host)
     host.execute(found["setup"])
     for name in found.keys() - {"setup", "jaeger", "traffic"}:
         host.start_container(found[name])
@@ -81,14 +90,26 @@ def test_ports_are_published_on_loopback_only() -> None:
 
 
 def test_a_real_token_reaches_only_workers_drops_the_sandbox_and_ends_the_demo(host: Host) -> None:
-    services = resolve(PROVIDER_TOKEN="real-token", PROVIDER_INSTANCE="real-instance")
+    services = resolve(ROOT, PROVIDER_TOKEN="real-token", PROVIDER_INSTANCE="real-instance")
     assert [name for name in services if "real-token" in json.dumps(services[name])] == ["worker"]
     for name in ("worker", "proxy"):
         file = Path(services[name]["environment"]["RITMO_CONFIG"]).name
         config = (ROOT / "deploy/compose" / file).read_text() + json.dumps(services[name])
         assert "base_url" not in config.lower()
         assert "accounts.demo" not in config
-    assert "no demo traffic" in host.execute(containers(host, services)["traffic"])
+    found = containers(host, services)
+    host.execute(found["setup"])
+    assert "no demo traffic" in host.execute(found["traffic"])
+
+
+def test_containers_that_are_not_root_mount_only_what_anyone_may_read(fleet: Fleet) -> None:
+    others = [container for name, container in fleet.containers.items() if name != "setup"]
+    folders = {
+        c.mounts[path] for c in others for path in ("/etc/ritmo", "/keys") if path in c.mounts
+    }
+    files = [file for folder in folders for file in folder.iterdir()]
+    assert {"providers.toml", "traffic.sh", "admin"} <= {file.name for file in files}
+    assert [file for file in files if not file.stat().st_mode & stat.S_IROTH] == []
 
 
 def test_listeners_are_guarded_by_keys_that_are_random_and_kept(fleet: Fleet) -> None:

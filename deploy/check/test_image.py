@@ -10,6 +10,7 @@ import socket
 from pathlib import Path
 from threading import Thread
 
+from checkout import awkward_checkout
 from host import ROOT, Host, eventually, fetch, run
 
 # Under target/, so that cargo's work is kept from one run to the next.
@@ -29,7 +30,7 @@ def serve_dns(address: str) -> None:
             server.sendto(header + query[12:] + record * found, asker)
 
 
-def test_the_image_builds_and_its_binary_runs_as_non_root(host: Host) -> None:
+def test_the_image_builds_from_any_checkout_and_its_binary_runs_as_non_root(host: Host) -> None:
     assert os.geteuid() == 0, "buildah needs root here; PYTEST_ADDOPTS='-k \"not image\"' skips it"
     CACHE.mkdir(parents=True, exist_ok=True)
     env = os.environ | {"BUILDAH_ISOLATION": "chroot", "TMPDIR": str(CACHE)}
@@ -54,14 +55,15 @@ def test_the_image_builds_and_its_binary_runs_as_non_root(host: Host) -> None:
     (root / "tmp").mkdir()
     buildah("commit", builder, "builder")
 
+    checkout = awkward_checkout(host.folder / "checkout")
     lent = [*Path("/usr").glob("[bil]*"), "/etc/alternatives", toolchain]
     buildah(
-        *("build", "--pull-never", "--tag=ritmo", "--file=deploy/Dockerfile"),
+        *("build", "--pull-never", "--tag=ritmo", f"--file={checkout}/deploy/Dockerfile"),
         *("--build-arg=BUILDER=localhost/builder", "--build-arg=RUNTIME=scratch"),
         f"--build-arg=PROFILE={os.environ.get('PROFILE', 'release')}",
         *(f"--volume={folder}:{folder}:ro" for folder in lent if folder != Path("/usr/local")),
         f"--volume={cargo_home}:{cargo_home}",
-        ROOT,
+        checkout,
     )
 
     container = buildah("from", "--pull-never", "ritmo")

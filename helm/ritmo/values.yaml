@@ -44,8 +44,12 @@ tracing:
   endpoint: ""
 
 # How long a stopping pod may take to finish its sends. Keep it above every provider's `timeout`
-# (60s unless changed). The pod's grace period is 15 seconds more.
+# (60s unless changed). The pod's grace period follows it.
 shutdownSeconds: 70
+
+# How long the cluster's DNS keeps an answer. A coordinator that is told to stop serves for this
+# long and 10 seconds more, so that every client has learned of its successor.
+dnsCacheSeconds: 30
 
 # Added to every Ritmo pod.
 env: []
@@ -111,6 +115,10 @@ redis:
   passwordSecret: {}
   sentinelPasswordSecret: {}
   caSecret: {}
+  # The name in Redis's certificate, if it is not the host that Ritmo connects to.
+  tlsServerName: ""
+  # How many replicas must confirm a job. With null, Ritmo goes by the replicas that it finds.
+  replicas: null
   # One pod that fsyncs every write. While it restarts nothing is sent and nothing is lost.
   bundled:
     image: redis:8.2-alpine

@@ -35,6 +35,7 @@ redis:
   url: rediss://ritmo@redis.data:6379
   passwordSecret: {name: redis, key: password}
   caSecret: {name: certificate, key: ca.crt}
+  tlsServerName: redis.example
 networkPolicy:
   clients:
     - namespaceSelector:

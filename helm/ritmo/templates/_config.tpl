@@ -56,6 +56,8 @@ those that their own listeners need, so the admin key never reaches them.
   {{- if $tls.mutual }}{{ $_ := set $config.coordinator.tls "client_ca_file" $ca }}{{ end -}}
   {{- $redis := dict "url" ($.Values.redis.url | default (printf "redis://%s:6379" (include "ritmo.host" (list $ "redis")))) -}}
   {{- if $.Values.redis.caSecret }}{{ $_ := set $redis "ca_file" (print $secrets "/redis-ca.crt") }}{{ end -}}
+  {{- with $.Values.redis.tlsServerName }}{{ $_ := set $redis "tls_server_name" . }}{{ end -}}
+  {{- $_ := set $redis "replicas" $.Values.redis.replicas -}}
   {{- $_ := set $config "redis" $redis -}}
 {{- end -}}
 

@@ -1,6 +1,12 @@
 {{- range $component := include "ritmo.components" . | fromJsonArray }}
 {{- $this := list $ $component }}
 {{- $values := get $.Values $component }}
+{{- /*
+How long a pod still serves once it is told to stop. Clients know coordinators from a cached DNS
+answer, which they renew every 5 seconds. Plain HTTP clients do not fail over, so a proxy serves
+until no node routes to it.
+*/}}
+{{- $lingers := get (dict "coordinator" (add $.Values.dnsCacheSeconds 10) "proxy" 5) $component | default 0 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -26,7 +32,7 @@ spec:
         {{- end }}
     spec:
       {{- include "ritmo.pod" (list $ $values) | nindent 6 }}
-      terminationGracePeriodSeconds: {{ add $.Values.shutdownSeconds 15 }}
+      terminationGracePeriodSeconds: {{ add $lingers $.Values.shutdownSeconds 10 }}
       topologySpreadConstraints:
         {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
         - topologyKey: {{ . }}
@@ -64,15 +70,23 @@ spec:
             httpGet: {path: /healthz, port: telemetry}
             timeoutSeconds: 5
             failureThreshold: 6
-          readinessProbe:
+          {{- if eq $component "proxy" }}
+          # A new proxy must reach a coordinator that serves. After that it stays in its Service,
+          # so that while Redis is away callers get a 503 with the cause, not a refused connection.
+          startupProbe:
             httpGet: {path: /readyz, port: telemetry}
             periodSeconds: 2
             timeoutSeconds: 2
-          {{- if eq $component "proxy" }}
-          # Plain HTTP clients do not fail over, so keep serving until no node routes here.
+            failureThreshold: 300
+          {{- end }}
+          readinessProbe:
+            httpGet: {path: {{ eq $component "proxy" | ternary "/healthz" "/readyz" }}, port: telemetry}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          {{- if $lingers }}
           lifecycle:
             preStop:
-              sleep: {seconds: 5}
+              sleep: {seconds: {{ $lingers }}}
           {{- end }}
       {{- include "ritmo.volumes" $this | nindent 6 }}
 {{- end }}

@@ -6,7 +6,7 @@ metadata:
   {{- include "ritmo.metadata" (list $ .) | nindent 2 }}
 spec:
   maxUnavailable: 1
-  # Every pod is unready while Redis is away, and that must not block a node's drain.
+  # Coordinators and workers are unready while Redis is away, and that must not block a node's drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

@@ -6,6 +6,9 @@ spec:
   # Headless, so that a client sees every coordinator. A virtual IP would pin its one long-lived
   # connection to one pod.
   clusterIP: None
+  # While Redis is away every coordinator is unready, and only they can say why. Clients check each
+  # one's health themselves.
+  publishNotReadyAddresses: true
   selector:
     {{- include "ritmo.selector" (list . "coordinator") | nindent 4 }}
   ports:
