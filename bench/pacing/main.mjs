@@ -5,14 +5,14 @@ import { choose, count, list, options } from '../lib/options.mjs'
 import { readResults, saveResult } from '../lib/results.mjs'
 import { range, target } from '../lib/rig.mjs'
 import { chart } from './chart.mjs'
-import { whenThereIsRoom } from './room.mjs'
+import { wasDisturbed, whenThereIsRoom } from './room.mjs'
 import { run, secondsOf } from './run.mjs'
 import { compared, contenders, scenarios } from './scenarios.mjs'
 import { comparison, table } from './table.mjs'
 
 const args = options({
   contenders: 'ritmo,bottleneck-margin,bullmq-margin', seeds: '1,2,3', jobs: '20', horizon: '',
-  missing: false, afresh: false, out: join(target, 'bench'), peers: '',
+  missing: false, afresh: false, disturbed: false, out: join(target, 'bench'), peers: '',
 })
 const files = { ours: join(args.out, 'pacing.json'), peers: args.peers || join(args.out, 'pacing-peers.json') }
 
@@ -23,7 +23,8 @@ function plan(contender, chosen, seed) {
   const name = (!ours && compared[chosen].peersAs) || chosen
   const scenario = { ...scenarios[name], ...(args.horizon && { horizon: count(args.horizon) }) }
   const [key, file] = [`${name} ${contender} ${seed}`, ours ? files.ours : files.peers]
-  const kept = readResults(file)[key]?.horizon === scenario.horizon
+  const saved = readResults(file)[key]
+  const kept = saved?.horizon === scenario.horizon && !(args.disturbed && wasDisturbed(saved))
   return kept && (ours ? args.missing : !args.afresh) ? [] : [[key, { key, file, name, scenario, contender, seed }]]
 }
 

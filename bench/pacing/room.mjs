@@ -7,6 +7,10 @@ import { sum } from '../lib/rig.mjs'
 const MOST_BUSY = 0.5
 const SAMPLE_MS = 400
 
+/** From this mean wait for a core on, the tuned peers were seen to draw more 429s than on a quiet machine. */
+export const DISTURBED_MS = 1
+export const wasDisturbed = (result) => result.core_wait_ms > DISTURBED_MS
+
 /** Niced work gives way to the runs, so it does not count. */
 const busyMs = () => sum(cpus().map(({ times }) => times.user + times.sys + times.irq))
 

@@ -1,5 +1,6 @@
 // Turns the scores of runs into means, and those into a Markdown table.
 import { markdownTable, mean, sum } from '../lib/rig.mjs'
+import { DISTURBED_MS, wasDisturbed } from './room.mjs'
 import { alone, compared, contenders, scenarios } from './scenarios.mjs'
 
 /** The contenders that have run, and Ritmo last. */
@@ -46,18 +47,16 @@ export function table(results) {
   })
   const ours = results.filter((result) => result.contender === 'ritmo')
   const total = (field, runs = ours) => sum(runs.map((run) => run[field] ?? 0))
-  const waits = Object.entries({ "Ritmo's": ours, "the peers'": results.filter((result) => result.contender !== 'ritmo') })
-    .filter(([, runs]) => runs.length > 0)
-    .map(([whose, runs]) => `${mean(runs.map((run) => run.core_wait_ms)).toFixed(2)} ms on average in ${whose} runs`)
+  const disturbed = results.filter(wasDisturbed)
   const about = (name, sentence) => [ours.filter((run) => run.scenario === name)].filter((runs) => runs.length > 0).map(sentence)
   const short = results.filter((result) => result.horizon !== scenarios[result.scenario].horizon)
   return [
     markdownTable(['Scenario', ...names.map((name) => contenders[name]), 'Goal', 'Met'], lines),
     `Each cell is budget used % / 429s per 1,000 requests, as the mean over these seeds. ${seeds.join('; ')}.`,
-    `A process that woke waited for a core ${waits.join(', and ')}.`,
     `Ritmo delivered ${total('delivered')} messages, with ${total('duplicates')} duplicates.`,
     ...about('wan', (runs) => `In the warm-up on \`wan\` it got ${total('throttled_in_warmup', runs)} 429s.`),
     ...about('proxies', (runs) => `The proxies' clients saw ${total('client_errors', runs)} answers other than 200.`),
+    ...(disturbed.length > 0 ? [`**In ${disturbed.length} runs, ${ours.filter(wasDisturbed).length} of them Ritmo's, a process that woke waited over ${DISTURBED_MS} ms for a core on average.**`] : []),
     ...(short.length > 0 ? [`**${short.length} runs had another horizon than the standard one.**`] : []),
     '',
   ].join('\n')

@@ -35,7 +35,7 @@ impl Coordinator {
         T: Send + 'static,
         F: Future<Output = Result<(), Fault>> + Send + 'static,
     {
-        let seat =
+        let place =
             self.streams.clone().try_acquire_owned().map_err(|_| Fault::Overloaded("streams"))?;
         let (sender, receiver) = mpsc::channel(4);
         let (serving, stopping) =
@@ -50,7 +50,7 @@ impl Coordinator {
             if let Err(fault) = result {
                 let _ = sender.send(Err(fault.into())).await;
             }
-            drop(seat);
+            drop(place);
         });
         Ok(Response::new(ReceiverStream::new(receiver)))
     }
