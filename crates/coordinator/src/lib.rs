@@ -52,7 +52,7 @@ pub struct Parts {
     store: Store,
     waiting: Waiting,
     directory: Directory,
-    accounts: dispatch::Accounts,
+    dispatchers: dispatch::Dispatchers,
     metrics: Metrics,
     keys: Keys,
     tls: Option<ServerTlsConfig>,
@@ -80,7 +80,7 @@ impl Coordinator {
         Self(Arc::new(Parts {
             waiting: Waiting::new(max_waiters),
             directory: Directory::new(store.clone(), providers, accounts, &metrics),
-            accounts: dispatch::Accounts::default(),
+            dispatchers: dispatch::Dispatchers::default(),
             streams: Arc::new(Semaphore::new(streams::MOST_STREAMS)),
             ready: watch::Sender::new(false),
             stopping: CancellationToken::new(),

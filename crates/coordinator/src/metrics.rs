@@ -78,7 +78,7 @@ impl Metrics {
                 "budget_used_ratio",
                 "The share of the tightest limit that is in use",
             ),
-            halted: gauges("halted", "1 while the account is halted"),
+            halted: gauges("halted", "1 while the account is halted or held"),
             paused: gauges("paused", "1 while an operator has paused the account"),
             workers: gauges("workers", "Workers that serve the account"),
             permit_wait: add(registry, "permit_wait_seconds", "From asking to the grant", waits),
@@ -126,17 +126,18 @@ impl Metrics {
             .inc();
     }
 
-    /// Replaces the fleet-wide gauges. With no statuses they vanish rather than go stale.
+    /// Replaces the fleet-wide gauges. Those of an account that Redis does not answer for vanish
+    /// rather than go stale.
     pub fn show(&self, statuses: &[AccountStatus]) {
         let single =
             [&self.oldest_wait, &self.budget_used, &self.halted, &self.paused, &self.workers];
         single.into_iter().chain([&self.jobs]).for_each(Family::clear);
-        for status in statuses {
+        for status in statuses.iter().filter(|status| status.counts.is_some()) {
             let (account, budget) =
                 (escaped(&status.account), status.budget.clone().unwrap_or_default());
             let used =
                 budget.limits.iter().map(|limit| f64::from(limit.used) / f64::from(limit.requests));
-            let halted = !status.halt_reason.is_empty();
+            let halted = !status.halt_reason.is_empty() || status.cause() == Cause::Held;
             let values = [
                 status.oldest_wait_seconds,
                 used.fold(0.0, f64::max),

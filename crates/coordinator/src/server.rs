@@ -9,7 +9,7 @@ use ritmo_proto::{
     admin_server::AdminServer, outbox_server::OutboxServer, permits_server::PermitsServer,
 };
 use ritmo_store::Hint;
-use tokio::{net::TcpListener, time::timeout};
+use tokio::{net::TcpListener, sync::Notify, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::{Error, Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
@@ -76,6 +76,7 @@ impl Coordinator {
             () = self.follow_readiness(&health) => None,
             () = self.store.keep_upgraded() => None,
             () = self.follow_hints() => None,
+            () = self.follow_registry() => None,
             () = stop.cancelled() => None,
         };
         self.set_ready(&health, false).await;
@@ -109,28 +110,26 @@ impl Coordinator {
 
     async fn follow_hints(&self) {
         let mut hints = self.store.hints();
-        let mut refresh = tokio::time::interval(REFRESH_EVERY);
-        refresh.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut known = Vec::new();
-        loop {
-            let hint = tokio::select! {
-                hint = hints.recv() => hint.unwrap_or(Hint::Everything),
-                _ = refresh.tick() => Hint::Registry,
-            };
-            if let Hint::Outbox(account) = &hint {
-                self.dispatcher(&String::from_utf8_lossy(account)).nudge();
-                continue;
+        // Reading the registry can take long while its shard is away, and outboxes must not wait.
+        let reread = Notify::new();
+        let listen = async {
+            loop {
+                match hints.recv().await.unwrap_or(Hint::Everything) {
+                    Hint::Outbox(hint) => self.hear_of_outbox(&hint),
+                    Hint::Registry => reread.notify_one(),
+                    Hint::Everything => {
+                        reread.notify_one();
+                        self.nudge_dispatchers();
+                    }
+                }
             }
-            let _ = self.directory.refresh().await;
-            // Every account has a dispatcher, workers or not, since that also does its upkeep.
-            let accounts = self.directory.accounts();
-            for name in accounts
-                .iter()
-                .filter(|name| hint == Hint::Everything || known.binary_search(*name).is_err())
-            {
-                self.dispatcher(name).nudge();
+        };
+        let read = async {
+            loop {
+                let _ = self.directory.refresh().await;
+                let _ = timeout(REFRESH_EVERY, reread.notified()).await;
             }
-            known = accounts;
-        }
+        };
+        tokio::join!(listen, read);
     }
 }

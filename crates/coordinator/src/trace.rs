@@ -1,6 +1,9 @@
 //! The coordinator's spans. Waits are recorded once they are over, so that a waiter holds no span.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    ops::Range,
+    time::{Duration, SystemTime},
+};
 
 use opentelemetry::{
     Context, KeyValue, global,
@@ -142,26 +145,25 @@ pub fn waited_for_permit(traceparent: &str, granted: &Granted) {
     }
 }
 
-/// A job's time in the queue, which ends with the wait for its permit and its claim.
+/// A job's time in the queue, which ends with its claim and then the wait for its permit.
 pub fn queued(
     traceparent: &str,
     job_id: &str,
     waited: Duration,
+    claim: Range<Instant>,
     granted: &Granted,
-    claimed_from: Instant,
 ) {
     if traceparent.is_empty() {
         return;
     }
-    let (claim, end) = (wall(claimed_from), SystemTime::now());
-    // Redis measured the wait at some moment of the claim. Within that doubt, starting when the
-    // permit was asked for keeps the span from coming before the enqueue.
-    let asked = wall(granted.asked_at);
-    let start = asked.max(claim - waited).min(end - waited).min(claim);
+    let (claim, durable, end) = (wall(claim.start), wall(claim.end), SystemTime::now());
+    // Redis measured the wait at some moment of the claim. Taking the last keeps the span from
+    // coming before the enqueue.
+    let start = (durable - waited).min(claim);
     let attributes = vec![KeyValue::new("ritmo.job", job_id.to_owned())];
     let queued = past(&remote(traceparent), "queued".into(), start, end, attributes);
-    permit(&queued, granted, asked.max(start).min(claim), claim);
-    redis(&queued, "claim", claim, end);
+    redis(&queued, "claim", claim, durable);
+    permit(&queued, granted, wall(granted.asked_at).max(start), end);
 }
 
 /// The pause that a 429 begins. Without a hint its length is decided in Redis, so it shows as a point.

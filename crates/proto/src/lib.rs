@@ -57,3 +57,10 @@ impl JobState {
         matches!(self, Self::Queued | Self::Sending)
     }
 }
+
+impl Mark {
+    /// The mark that is behind neither.
+    pub fn join(self, other: Self) -> Self {
+        Self { sends: self.sends.max(other.sends), changes: self.changes.max(other.changes) }
+    }
+}

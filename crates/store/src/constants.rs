@@ -2,6 +2,8 @@
 
 use ritmo_proto::{Cause, JobState, Outcome, Priority};
 
+use crate::{keys, outbox};
+
 /// The source of the module.
 pub(crate) fn module() -> String {
     let fields = [
@@ -10,6 +12,15 @@ pub(crate) fn module() -> String {
         ("state", of_enum(JobState::word)),
         // Lua counts from 1.
         ("rank", table(Priority::ALL.map(|it| (it.word().to_uppercase(), it.rank() + 1)))),
+        // A time after all others, which is still a whole number.
+        ("NEVER", (1_u64 << 52).to_string()),
+        ("OUTBOX_FORMAT", "2".into()),
+        ("OUTBOX_CHANNEL", format!("{:?}", keys::OUTBOX_CHANNEL)),
+        ("PAGE", outbox::PAGE.to_string()),
+        ("DOUBT_TO_HALT", outbox::DOUBT_TO_HALT.to_string()),
+        ("LONGEST_AHEAD", outbox::LONGEST_AHEAD.as_millis().to_string()),
+        ("UNANSWERED_LASTS", outbox::UNANSWERED_LASTS.as_millis().to_string()),
+        ("OBSTACLE_LASTS", outbox::OBSTACLE_LASTS.as_millis().to_string()),
     ];
     format!("return {}\n", table(fields))
 }

@@ -1,5 +1,5 @@
 //! Every Redis key and channel that Rust names. An outbox's other keys extend its own, in
-//! `lua/outbox/shared`.
+//! `lua/outbox/keys.lua`.
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use ritmo_core::BudgetId;
@@ -18,7 +18,7 @@ pub(crate) const PRESENCE: [&str; 4] = [
     "ritmo:{registry}:hellos",
 ];
 
-pub(crate) const OUTBOX_CHANNEL: &str = "ritmo:v1:outbox";
+pub(crate) const OUTBOX_CHANNEL: &str = "ritmo:outbox";
 pub(crate) const REGISTRY_CHANNEL: &str = "ritmo:registry";
 
 /// A brace in a name would end its hash tag early.
@@ -41,7 +41,7 @@ pub(crate) fn budget(id: &BudgetId) -> String {
 }
 
 pub(crate) fn outbox(account: &str) -> String {
-    tagged("ritmo:v1:outbox:", account)
+    tagged("ritmo:outbox:", account)
 }
 
 /// Stands for a recipient in key names, which Redis repeats in its errors and its slow log.

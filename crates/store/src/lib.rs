@@ -16,7 +16,7 @@ mod script;
 #[cfg(test)]
 mod test_clock;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use config::RedisConfig;
 pub use error::StoreError;
@@ -28,22 +28,22 @@ use tokio::sync::broadcast;
 
 /// A handle on Redis: single, under Sentinel, or a Cluster. Clones share their connections.
 #[derive(Clone)]
-pub struct Store(Link);
+pub struct Store(Link, Arc<outbox::Shared>);
 
 impl Store {
     /// Checks the config. Connects on first use, and from then on reconnects by itself.
     pub fn new(config: &RedisConfig) -> Result<Self, StoreError> {
-        Ok(Self(Link::new(config, None)?))
+        Ok(Self(Link::new(config, None)?, Arc::default()))
     }
 
     /// For tests and simulations: scripts take the time from `clock`, in Unix milliseconds.
     pub fn with_clock(config: &RedisConfig, clock: fn() -> f64) -> Result<Self, StoreError> {
-        Ok(Self(Link::new(config, Some(clock))?))
+        Ok(Self(Link::new(config, Some(clock))?, Arc::default()))
     }
 
     /// The same connections, open to data in an older format.
     pub fn for_upgrade(&self) -> Self {
-        Self(self.0.for_upgrade())
+        Self(self.0.for_upgrade(), self.1.clone())
     }
 
     /// Says whether this Redis can keep the promises, and how to mend it if not.

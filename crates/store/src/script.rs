@@ -40,11 +40,6 @@ impl Script {
         Self::of_source(name, when_full, &format!("return require('{module}')\n"))
     }
 
-    fn joined(name: &'static str, when_full: WhenFull, parts: &[&str]) -> Self {
-        let source = format!("return function(KEYS, ARGV, clock)\n{}end\n", parts.concat());
-        Self::of_source(name, when_full, &source)
-    }
-
     fn of_source(name: &'static str, when_full: WhenFull, source: &str) -> Self {
         let mut modules = Vec::new();
         add_module("clock", &mut modules);
@@ -99,16 +94,9 @@ fn add_module(name: &str, modules: &mut Vec<(String, String)>) {
 }
 
 const EVEN_WHEN_FULL: WhenFull = WhenFull::Runs;
-const ONLY_WITH_ROOM: WhenFull = WhenFull::IsRefused;
 
 macro_rules! lua {
     ($($path:literal),*) => { concat!($(include_str!(concat!("../lua/", $path, ".lua"))),*) };
-}
-
-macro_rules! scripts {
-    ($($id:ident: $name:literal, $flags:ident, $parts:expr;)*) => {$(
-        pub(crate) static $id: LazyLock<Script> = LazyLock::new(|| Script::joined($name, $flags, &$parts));
-    )*};
 }
 
 const BUDGET: &str = concat!(
@@ -118,24 +106,6 @@ const BUDGET: &str = concat!(
     "end\n",
     lua!("budget/4_reports", "budget/5_step"),
 );
-const JOB: &str = lua!("outbox/shared/0_writes", "outbox/shared/1_job");
-const QUEUE: &str = lua!("outbox/shared/2_queue");
-const ATTEMPT: &str = lua!("outbox/shared/3_attempt");
-const UPKEEP: &str = lua!("outbox/shared/4_upkeep");
-const SELECT: &str = lua!("outbox/shared/5_select");
 
 pub(crate) static STEP: LazyLock<Script> =
     LazyLock::new(|| Script::of_source("step", EVEN_WHEN_FULL, BUDGET));
-
-scripts! {
-    ENQUEUE: "enqueue", ONLY_WITH_ROOM, [JOB, QUEUE, lua!("outbox/enqueue")];
-    LOOK: "look", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, UPKEEP, lua!("outbox/look")];
-    CLAIM: "claim", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, UPKEEP, lua!("outbox/claim")];
-    TALLY: "tally", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, UPKEEP, lua!("outbox/tally")];
-    SETTLE: "settle", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, lua!("outbox/settle")];
-    DISOWN: "disown", EVEN_WHEN_FULL, [JOB, QUEUE, ATTEMPT, lua!("outbox/disown")];
-    UNHALT: "unhalt", EVEN_WHEN_FULL, [JOB, lua!("outbox/unhalt")];
-    READ: "read", EVEN_WHEN_FULL, [JOB, SELECT, lua!("outbox/read")];
-    RETRY: "retry", EVEN_WHEN_FULL, [JOB, QUEUE, SELECT, lua!("outbox/retry")];
-    CANCEL: "cancel", EVEN_WHEN_FULL, [JOB, QUEUE, SELECT, lua!("outbox/cancel")];
-}

@@ -138,6 +138,7 @@ impl Account {
             timeout_seconds: provider.timeout.as_secs_f64(),
             bulk_gap_min_seconds: self.bulk_gap.least.as_secs_f64(),
             bulk_gap_max_seconds: self.bulk_gap.most.as_secs_f64(),
+            mark: None,
         }
     }
 }

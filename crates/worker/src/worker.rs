@@ -1,12 +1,13 @@
 //! The job loop: keeps one `Work` stream open to some coordinator, for as long as it runs.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     time::{Duration, Instant},
 };
 
 use ritmo_client::Client;
 use ritmo_core::{Invalid, Providers, bounds};
+use ritmo_proto::Mark;
 use ritmo_send::SendMetrics;
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -52,6 +53,8 @@ struct State {
     capacity: u32,
     session: u64,
     held: Held,
+    /// By account: how far Redis had got, which shows if it goes back in time.
+    marks: HashMap<String, Mark>,
     tokens: watch::Receiver<Tokens>,
     ready: watch::Sender<bool>,
     /// When a coordinator last said anything.
@@ -81,6 +84,7 @@ impl Worker {
             capacity: settings.capacity,
             session: 0,
             held: Held::default(),
+            marks: HashMap::new(),
             tokens,
             ready: watch::Sender::new(false),
             heard: None,

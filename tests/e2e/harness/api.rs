@@ -134,7 +134,7 @@ impl Api {
     }
 
     pub async fn resume(&self) {
-        self.admin().resume(ResumeRequest { target: account() }).await.unwrap();
+        self.admin().resume(ResumeRequest { target: account(), held: false }).await.unwrap();
     }
 
     pub async fn set_limit(&self, limits: &[&str]) {

@@ -1,7 +1,9 @@
 //! The `Admin` service.
 
+mod cause;
 pub mod status;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use ritmo_core::{Invalid, Limit, access::Role};
 use ritmo_proto::{
     BudgetStatus, CheckRequest, CheckResponse, PauseRequest, PauseResponse, ResumeRequest,
@@ -41,8 +43,15 @@ impl Admin for Coordinator {
         &self,
         request: Request<ResumeRequest>,
     ) -> Result<Response<ResumeResponse>, Status> {
-        self.call(("Admin", "Resume"), Role::Admin, request, async |request| {
-            Ok(ResumeResponse { budget: Some(order(self, request.target, Order::Resume).await?) })
+        self.call(("Admin", "Resume"), Role::Admin, request, async |request| match request {
+            ResumeRequest { held: false, target } => {
+                let budget = Some(order(self, target, Order::Resume).await?);
+                Ok(ResumeResponse { budget, accounts: Vec::new() })
+            }
+            ResumeRequest { target: None, .. } => {
+                Ok(ResumeResponse { budget: None, accounts: end_holds(self).await? })
+            }
+            _ => Err(Invalid::new("held", "takes the place of target").into()),
         })
         .await
     }
@@ -74,6 +83,20 @@ impl Admin for Coordinator {
     }
 }
 
+/// Returns the accounts that were held.
+async fn end_holds(coordinator: &Coordinator) -> Result<Vec<String>, Fault> {
+    coordinator.directory.refresh().await?;
+    let go_on = async |account: String| {
+        let was_held = coordinator.store.outbox(&account).go_on().await?;
+        Ok::<_, Fault>(was_held.then_some(account))
+    };
+    let accounts =
+        stream::iter(coordinator.directory.accounts()).map(go_on).buffered(status::AT_ONCE);
+    let held: Vec<_> = accounts.try_collect().await?;
+    tracing::info!("operator's order: held jobs go on");
+    Ok(held.into_iter().flatten().collect())
+}
+
 async fn order(
     coordinator: &Coordinator,
     target: Option<Target>,
@@ -84,7 +107,7 @@ async fn order(
         Some(Kind::Account(name)) => {
             directory.order_account(&name, &directory.account(&name).await?, &order).await?;
             if order == Order::Resume {
-                coordinator.store.outbox(&name).unhalt().await?;
+                coordinator.store.outbox(&name).resume().await?;
             }
             directory.account(&name).await?.budget
         }

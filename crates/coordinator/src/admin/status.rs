@@ -2,96 +2,117 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use ritmo_core::drain;
-use ritmo_proto::{AccountStatus, BudgetStatus, Cause, Counts, LimitStatus, Priority};
-use ritmo_store::{
-    budget::Order,
-    outbox::{Halt, Tally},
-};
+use ritmo_proto::{AccountStatus, Cause, Counts, LimitStatus, Priority};
+use ritmo_store::{StoreError, budget::Order, registry::Workers};
+use tokio::time::timeout;
 
+use super::cause::Facts;
 use crate::{Coordinator, fault::Fault};
 
 const RATE_OVER: Duration = Duration::from_secs(10);
-const AT_ONCE: usize = 32;
+/// The accounts that are asked about at once.
+pub const AT_ONCE: usize = 64;
+/// How long the others wait for one account, whose jobs may be being moved or upgraded.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 pub async fn of_accounts(
     coordinator: &Coordinator,
     only: Option<String>,
 ) -> Result<Vec<AccountStatus>, Fault> {
-    coordinator.directory.refresh().await?;
-    let workers = coordinator.directory.workers().await?;
-    let names = only.clone().map_or_else(|| coordinator.directory.accounts(), |name| vec![name]);
-    let statuses = stream::iter(names).map(|name| {
-        let tokens = workers.of(&name).tokens;
-        of_account(coordinator, name, tokens)
-    });
-    let mut statuses: Vec<_> = statuses.buffered(AT_ONCE).try_collect().await?;
+    let directory = &coordinator.directory;
+    directory.loaded().await?;
+    // On a Cluster the registry's shard may be away alone, and then the last copy will do.
+    let workers = match directory.refresh().await {
+        Ok(()) => directory.workers().await,
+        Err(error) => Err(error),
+    };
+    if let Some(name) = only {
+        return Ok(vec![of_account(coordinator, &name, &workers).await?]);
+    }
+    let ask = async |name: String| {
+        let late = StoreError::Unavailable("no answer in time for this account".into());
+        let status = timeout(PATIENCE, of_account(coordinator, &name, &workers)).await;
+        status.unwrap_or(Err(late.into())).map_err(|fault| (name, fault))
+    };
+    let answers: Vec<_> =
+        stream::iter(directory.accounts()).map(ask).buffered(AT_ONCE).collect().await;
+    if let (Err(error), false) = (&workers, answers.iter().any(Result::is_ok)) {
+        return Err(error.clone().into());
+    }
+    let statuses = answers.into_iter().map(|answer| answer.unwrap_or_else(unanswered));
     // An account that has been taken out of use stays in view until its last job has gone.
-    statuses.retain(|status| {
-        let in_use = status.workers > 0 || status.counts != Some(Counts::default());
-        in_use || only.is_some() || coordinator.directory.is_configured(&status.account)
-    });
-    Ok(statuses)
+    let is_in_use = |status: &AccountStatus| {
+        let is_empty = status.counts == Some(Counts::default()) && status.problems.is_empty();
+        status.workers > 0 || !is_empty || directory.is_configured(&status.account)
+    };
+    Ok(statuses.filter(is_in_use).collect())
 }
 
-/// `tokens` has the token fingerprint of each live worker.
+fn unanswered((account, fault): (String, Fault)) -> AccountStatus {
+    let (cause, problems) = (Cause::Redis.into(), vec![fault.to_string()]);
+    AccountStatus { account, cause, problems, ..AccountStatus::default() }
+}
+
 async fn of_account(
     coordinator: &Coordinator,
-    name: String,
-    tokens: Vec<String>,
+    name: &str,
+    all_workers: &Result<Workers, StoreError>,
 ) -> Result<AccountStatus, Fault> {
-    let tokens = &tokens[..];
-    let account = coordinator.directory.account(&name).await?;
-    let tally = coordinator.store.outbox(&name).tally("", RATE_OVER).await?;
+    let account = coordinator.directory.account(name).await?;
+    let workers = all_workers.as_ref().map(|all| all.of(name)).unwrap_or_default();
+    let outbox = coordinator.store.outbox(name);
+    // With no worker, what any token could claim still says whether the whole account is halted.
+    let tokens = if workers.tokens.is_empty() { &[String::new()] } else { &workers.tokens[..] };
+    let tally = outbox.tally(RATE_OVER, tokens).await?;
     let (budget, gap) = match coordinator.directory.order(&account.budget, &Order::Look).await {
         // Its provider has been taken out of the config, but its jobs are still there.
         Err(Fault::Invalid(_)) => Default::default(),
         described => described?,
     };
-    let halt = halt(&tally, tokens);
-    let seconds_per_message =
-        budget.limits.first().map_or(0.0, seconds_per_request).max(gap.as_secs_f64());
+    let refusal = outbox.can_confirm().await.err().map(|error| error.to_string());
+    let redis_problem = refusal.or_else(|| coordinator.dispatcher(name).failure());
+    let facts = Facts {
+        budget: &budget,
+        tally: &tally,
+        allowed_seconds: budget
+            .limits
+            .first()
+            .map_or(0.0, seconds_per_request)
+            .max(gap.as_secs_f64()),
+        has_worker: !workers.tokens.is_empty() || all_workers.is_err(),
+        has_redis_problem: redis_problem.is_some(),
+    };
+    let (cause, halt_reason) = (facts.cause(), facts.halt_reason().unwrap_or_default().into());
+
     let bulk_gap_seconds = account.mean_bulk_gap.as_secs_f64();
     let in_gaps = bulk_gap_seconds * tally.due[Priority::Bulk.rank()] as f64;
+    let is_flowing =
+        [Cause::Budget, Cause::Redis, Cause::WorkersFull, Cause::Unanswered].contains(&cause);
+    let measured = facts.measured_seconds().filter(|_| is_flowing && in_gaps == 0.0);
+    let seconds_per_message = facts.allowed_seconds.max(measured.unwrap_or_default());
+    let unlisted =
+        all_workers.as_ref().err().map(|error| format!("its workers are unknown: {error}"));
+    let problems = redis_problem.into_iter().chain(unlisted);
     Ok(AccountStatus {
-        account: name,
+        account: name.into(),
         provider: account.budget.provider().to_owned(),
-        counts: Some(tally.counts),
+        counts: Some(tally.counts()),
         sent_per_second: tally.sent_lately as f64 / RATE_OVER.as_secs_f64(),
-        oldest_wait_seconds: tally.oldest_wait.as_secs_f64(),
-        drain_seconds: drain::seconds(&budget, tally.counts.queued, seconds_per_message)
+        oldest_wait_seconds: tally.oldest_wait.0.as_secs_f64(),
+        drain_seconds: drain::seconds(&budget, tally.counts().queued, seconds_per_message)
             .max(in_gaps),
-        cause: cause(&budget, &tally, halt.is_some(), tokens).into(),
-        halt_reason: halt.map(|halt| halt.reason.clone()).unwrap_or_default(),
-        workers: tokens.len() as u32,
+        cause: cause.into(),
+        halt_reason,
+        workers: workers.tokens.len() as u32,
         seconds_per_message,
         bulk_gap_seconds,
+        problems: problems.chain(workers.refused).chain(workers.without_token).collect(),
         budget: Some(budget),
     })
 }
 
-/// The account is halted if no worker's token can send. A halt that only lacks a job for its trial is over.
-fn halt<'a>(tally: &'a Tally, tokens: &[String]) -> Option<&'a Halt> {
-    let halts: Option<Vec<_>> = tokens.iter().map(|token| tally.view.halt_for(token)).collect();
-    let halt = halts?.first().copied().or(tally.view.halts.first())?;
-    Some(halt).filter(|halt| !halt.trial || tally.due != [0; 3])
-}
-
 fn seconds_per_request(limit: &LimitStatus) -> f64 {
     limit.window_seconds / drain::own(limit) as f64
-}
-
-fn cause(budget: &BudgetStatus, tally: &Tally, halted: bool, tokens: &[String]) -> Cause {
-    let [urgent, normal, bulk] = tally.view.ready;
-    let claimable = urgent + normal > 0 || (bulk > 0 && tally.view.bulk_wait.is_zero());
-    match () {
-        () if budget.paused => Cause::Paused,
-        () if tokens.is_empty() => Cause::NoWorker,
-        () if halted => Cause::Halted,
-        () if budget.throttled_seconds > 0.0 => Cause::Throttled,
-        () if tally.counts.queued == 0 => Cause::Unspecified,
-        () if claimable || tally.counts.sending > 0 => Cause::Budget,
-        () => Cause::Scheduled,
-    }
 }

@@ -1,71 +1,108 @@
-//! Brings jobs, permits and workers together.
+//! Brings jobs, permits and workers together: claim ahead, permit last.
 //!
-//! Each account has a dispatcher, which waits for a permit only while it has a claimable job and a
-//! free worker. Each Work stream gives a seat at the dispatchers of the accounts that it serves.
+//! Each account has a dispatcher. It claims jobs for workers a little before their turn, so that the
+//! wait for Redis to make a claim durable is over when the permit comes, and hands over both at once.
 
-mod crew;
+mod bound;
 mod dispatcher;
 mod hello;
-mod results;
+mod lead;
 mod stream;
+mod task;
+#[cfg(test)]
+mod tests;
+mod worker;
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use crew::Seat;
+use dispatcher::Event;
 use parking_lot::Mutex;
-use ritmo_store::outbox::Outbox;
 pub use stream::serve;
-use tokio::sync::Notify;
+use tokio::sync::mpsc;
 
 use crate::Coordinator;
 
-/// One account at this coordinator.
-pub struct Account {
-    outbox: Outbox,
-    seats: Mutex<Vec<Arc<Seat>>>,
-    results: Mutex<results::Backlog>,
-    /// Whether the dispatcher's view of the outbox is out of date.
-    stale: AtomicBool,
-    bell: Notify,
+/// The registry changes in bursts, as when a fleet starts, and each look wakes every dispatcher.
+const CHANGES_GATHER: Duration = Duration::from_millis(50);
+
+/// The way to an account's dispatcher.
+#[derive(Clone)]
+pub struct Inbox {
+    events: mpsc::UnboundedSender<Event>,
+    /// Why its last step failed, if it did.
+    failure: Arc<Mutex<Option<String>>>,
 }
 
-impl Account {
+impl Inbox {
+    fn new() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (events, received) = mpsc::unbounded_channel();
+        (Self { events, failure: Arc::default() }, received)
+    }
+
+    fn send(&self, event: Event) {
+        // A dispatcher ends only when the coordinator stops.
+        let _ = self.events.send(event);
+    }
+
     /// Has the dispatcher look at the outbox again.
-    pub fn nudge(&self) {
-        self.stale.store(true, Ordering::Relaxed);
-        self.bell.notify_one();
+    fn nudge(&self) {
+        self.send(Event::Look);
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.failure.lock().clone()
     }
 }
 
 #[derive(Default)]
-pub struct Accounts(Mutex<HashMap<String, Arc<Account>>>);
+pub struct Dispatchers(Mutex<HashMap<String, Inbox>>);
 
 impl Coordinator {
-    /// The account of this name, whose dispatcher starts on first use.
-    pub(crate) fn dispatcher(&self, name: &str) -> Arc<Account> {
-        let mut accounts = self.accounts.0.lock();
-        if let Some(account) = accounts.get(name) {
-            return account.clone();
+    /// The dispatcher of this account, which starts on first use.
+    pub(crate) fn dispatcher(&self, account: &str) -> Inbox {
+        let mut dispatchers = self.dispatchers.0.lock();
+        if let Some(inbox) = dispatchers.get(account) {
+            return inbox.clone();
         }
-        let account = Arc::new(Account {
-            outbox: self.store.outbox(name),
-            seats: Mutex::default(),
-            results: Mutex::default(),
-            stale: AtomicBool::new(true),
-            bell: Notify::new(),
-        });
-        accounts.insert(name.to_owned(), account.clone());
-        tokio::spawn(
-            self.stopping
-                .clone()
-                .run_until_cancelled_owned(dispatcher::run(self.clone(), account.clone())),
-        );
-        account
+        let (inbox, events) = Inbox::new();
+        dispatchers.insert(account.to_owned(), inbox.clone());
+        let task = task::run(self.clone(), self.store.outbox(account), inbox.clone(), events);
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(task));
+        inbox
+    }
+
+    /// Passes on what a script has said about an outbox.
+    pub(crate) fn hear_of_outbox(&self, hint: &[u8]) {
+        let Some(change) = self.store.change(hint) else { return };
+        let inbox = self.dispatcher(&change.account);
+        if change.recall {
+            inbox.send(Event::Recall);
+        }
+        if !self.store.has_caused(&change) {
+            inbox.nudge();
+        }
+        if !change.lost.is_empty() {
+            inbox.send(Event::Lost(change.lost));
+        }
+    }
+
+    /// After hints may have been lost.
+    pub(crate) fn nudge_dispatchers(&self) {
+        self.dispatchers.0.lock().values().for_each(Inbox::nudge);
+    }
+
+    /// Has dispatchers follow new accounts, pauses, caps and moves to other budgets. It never returns.
+    pub(crate) async fn follow_registry(&self) {
+        let mut changes = self.directory.changes();
+        loop {
+            // Every account has a dispatcher, workers or not, since that also does its upkeep.
+            for account in self.directory.accounts() {
+                self.dispatcher(&account).send(Event::Reconsider);
+            }
+            tokio::time::sleep(CHANGES_GATHER).await;
+            if changes.changed().await.is_err() {
+                std::future::pending().await
+            }
+        }
     }
 }

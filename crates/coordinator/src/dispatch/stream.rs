@@ -1,34 +1,40 @@
 //! One Work stream.
 
 use std::{
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use ritmo_core::{Invalid, bounds};
-use ritmo_proto::{WorkRequest, WorkResponse};
-use ritmo_store::StoreError;
-use tokio::time::timeout;
+use ritmo_proto::{Outcome, WorkRequest, WorkResponse, WorkResult};
+use ritmo_store::{StoreError, outbox::JobId, registry::Presence};
+use tokio::time::{Instant, timeout};
 use tonic::Streaming;
 
 use super::{
-    crew::{Seat, Worker},
-    hello::{self, Terms},
-    results,
+    Event, Inbox,
+    hello::{self, Service},
+    worker::WorkerLink,
 };
-use crate::{Coordinator, fault::Fault, streams::Sender};
+use crate::{Coordinator, fault::Fault, permits::terms, streams::Sender};
 
 /// Each side speaks at least this often.
 const HEARTBEAT: Duration = Duration::from_millis(400);
-/// A worker that is silent for this long is frozen or cut off, and must get no more jobs.
+/// A worker that is silent for this long is frozen or cut off.
 const SILENCE: Duration = Duration::from_secs(2);
 /// Leaves room in a gRPC message for one more job of the largest size.
 const RESPONSE_BYTES: usize = bounds::GRPC_BYTES / 2;
 
-/// Gives up the worker's seats when its stream ends, however it ends.
-struct Seated {
-    worker: Arc<Worker>,
-    seats: Vec<Arc<Seat>>,
+/// A stream's ties to the dispatchers, which end with it, however it ends.
+struct Stream {
+    coordinator: Coordinator,
+    worker: Arc<WorkerLink>,
+    services: Vec<(Inbox, Arc<Service>)>,
+    /// The worker has said that it is stopping, and not only moving to another stream.
+    stopping: AtomicBool,
 }
 
 pub async fn serve(
@@ -38,41 +44,55 @@ pub async fn serve(
 ) -> Result<(), Fault> {
     let Some(mut first) = next(&mut requests).await? else { return Ok(()) };
     let hello = first.hello.take().ok_or_else(|| Invalid::new("hello", "must open the stream"))?;
-    let terms = hello::check(&hello, &coordinator.directory)?;
-    let registrations: Vec<_> = terms.iter().map(|terms| terms.registration.clone()).collect();
-    let worker = Arc::new(Worker::new(hello));
-    hear(&coordinator, &worker, first)?;
-    let mut presence = coordinator.directory.join(&worker.hello, registrations).await?;
-    let seated = Seated::new(&coordinator, &worker, terms);
-    tracing::debug!(worker = worker.hello.worker, "worker joined");
+    let worker = WorkerLink::new(&hello, Instant::now());
+    let services = hello::check(&hello, &worker, &coordinator.directory)?;
+    for serving in &hello.accounts {
+        coordinator.store.outbox(&serving.account).remember(serving.mark.unwrap_or_default());
+    }
+    let tie = |it: Arc<Service>| (coordinator.dispatcher(&it.registration.account), it);
+    let services = services.into_iter().map(tie).collect();
+    let stream = Stream { coordinator, worker, services, stopping: AtomicBool::new(false) };
+    for (inbox, service) in &stream.services {
+        inbox.send(Event::Joined(service.clone(), stream.worker.reserve(0)));
+    }
+    stream.hear(first)?;
 
+    let mut presence = None;
+    let stay_present = async {
+        let registrations = stream.services.iter().map(|(_, it)| it.registration.clone());
+        let joined = stream.coordinator.directory.join(&hello, registrations.collect()).await?;
+        tracing::debug!(worker = hello.worker, "worker joined");
+        stream.worker.bell.notify_one();
+        presence.insert(joined).keep().await;
+        Ok(())
+    };
     let listen = async {
         while let Some(request) = next(&mut requests).await? {
-            hear(&coordinator, &worker, request)?;
+            stream.hear(request)?;
         }
         Ok(())
     };
     let speak = async {
         loop {
-            out.send(worker.next_response(RESPONSE_BYTES)?).await?;
-            let _ = timeout(HEARTBEAT, worker.bell.notified()).await;
+            let _ = timeout(HEARTBEAT, stream.worker.bell.notified()).await;
+            out.send(stream.worker.next_response(RESPONSE_BYTES)).await?;
         }
     };
-    let follow_registry = async {
-        let mut changes = coordinator.directory.changes();
-        while changes.changed().await.is_ok() {
-            seated.seats.iter().for_each(|seat| seat.account.bell.notify_one());
-        }
-    };
-    tokio::select! {
+    let result = tokio::select! {
         biased;
         // So that the worker shows as unready, and tries a coordinator that can reach Redis.
-        () = coordinator.store.until_ready_is(false) => Err(StoreError::Unavailable("no primary answers".into()).into()),
+        () = stream.coordinator.store.until_ready_is(false) => {
+            Err(StoreError::Unavailable("no primary answers".into()).into())
+        }
         result = listen => result,
         result = speak => result,
-        () = follow_registry => Ok(()),
-        () = presence.keep() => Ok(()),
-    }
+        result = stay_present => result,
+    };
+    presence
+        .iter_mut()
+        .filter(|_| stream.stopping.load(Ordering::Relaxed))
+        .for_each(Presence::leave);
+    result
 }
 
 async fn next(requests: &mut Streaming<WorkRequest>) -> Result<Option<WorkRequest>, Fault> {
@@ -80,52 +100,56 @@ async fn next(requests: &mut Streaming<WorkRequest>) -> Result<Option<WorkReques
     Ok(request.unwrap_or_default())
 }
 
-fn hear(
-    coordinator: &Coordinator,
-    worker: &Arc<Worker>,
-    request: WorkRequest,
-) -> Result<(), Fault> {
-    let clock = bounds::seconds(
-        "clock_seconds",
-        request.clock_seconds,
-        Duration::from_secs(u32::MAX.into()),
-    )?;
-    worker.heard(
-        clock,
-        request.results.iter().map(|result| result.attempt.as_str()),
-        request.drain,
-    );
-    request.results.into_iter().try_for_each(|result| results::take(coordinator, worker, result))
-}
+impl Stream {
+    fn hear(&self, request: WorkRequest) -> Result<(), Fault> {
+        let longest = Duration::from_secs(u32::MAX.into());
+        let clock = bounds::seconds("clock_seconds", request.clock_seconds, longest)?;
+        self.stopping.store(request.stopping, Ordering::Relaxed);
+        if self.worker.heard(&request, clock, Instant::now()) {
+            self.tell_dispatchers();
+        }
+        request.results.into_iter().try_for_each(|result| self.take(result))
+    }
 
-impl Seated {
-    fn new(coordinator: &Coordinator, worker: &Arc<Worker>, terms: Vec<Terms>) -> Self {
-        let seat = |Terms { registration, token_fingerprint, lease, bulk_gap }| {
-            let account = coordinator.dispatcher(&registration.account);
-            let seat = Arc::new(Seat {
-                worker: worker.clone(),
-                account: account.clone(),
-                token_fingerprint,
-                registration,
-                lease,
-                bulk_gap,
-                disowned: AtomicBool::new(false),
-                hungry: AtomicBool::new(false),
-            });
-            account.seats.lock().push(seat.clone());
-            account.bell.notify_one();
-            seat
-        };
-        Self { worker: worker.clone(), seats: terms.into_iter().map(seat).collect() }
+    fn take(&self, mut result: WorkResult) -> Result<(), Fault> {
+        check(&mut result).map_err(|invalid| invalid.within("results"))?;
+        let coordinator = &self.coordinator;
+        let notice = |it| terms::notice(&coordinator.directory, it, &result.traceparent);
+        // A malformed report must not keep the job's result from being stored.
+        if let Some(Ok(notice)) = result.report.as_ref().map(notice) {
+            let _ = coordinator.waiting.report(notice, None);
+        }
+        let inbox = coordinator.dispatcher(&result.account);
+        inbox.send(Event::Result(self.worker.clone(), Box::new(result)));
+        Ok(())
+    }
+
+    /// The worker takes no more assignments.
+    fn tell_dispatchers(&self) {
+        self.services.iter().for_each(|(inbox, _)| inbox.send(Event::Left));
     }
 }
 
-impl Drop for Seated {
+impl Drop for Stream {
     fn drop(&mut self) {
         self.worker.close();
-        for seat in &self.seats {
-            seat.account.seats.lock().retain(|other| !Arc::ptr_eq(other, seat));
-            seat.account.bell.notify_one();
-        }
+        self.tell_dispatchers();
     }
+}
+
+fn check(result: &mut WorkResult) -> Result<(), Invalid> {
+    bounds::name("account", &result.account)?;
+    bounds::name("attempt", &result.attempt)?;
+    bounds::name("token_fingerprint", &result.token_fingerprint)?;
+    if result.outcome() == Outcome::Unspecified {
+        return Err(Invalid::new("outcome", "is missing"));
+    }
+    if !result.job_id.is_empty() && result.job_id.parse::<JobId>()?.account != result.account {
+        return Err(Invalid::new("job_id", "is of another account"));
+    }
+    // These come from the provider, whose oddities must not stop a result.
+    for text in [&mut result.code, &mut result.message_id] {
+        text.truncate(text.floor_char_boundary(bounds::NAME_BYTES));
+    }
+    Ok(())
 }

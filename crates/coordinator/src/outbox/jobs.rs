@@ -14,7 +14,7 @@ use ritmo_proto::{
     watch_request::Subject,
     watch_response::Update,
 };
-use ritmo_store::outbox::{Change, JobId, Pick};
+use ritmo_store::outbox::{Edit, Edited, JobId, Outbox, Pick};
 
 use crate::{Coordinator, fault::Fault, streams::Sender};
 
@@ -23,6 +23,8 @@ const DEFAULT_PAGE: usize = 50;
 const PAGE_BYTES: usize = bounds::GRPC_BYTES * 3 / 4;
 /// A watch looks soon at first, since most messages go at once, and then this often.
 const WATCH_EVERY: Duration = Duration::from_millis(250);
+/// A claim comes back within a few round trips. A job that takes longer is with a worker.
+const LAST_LOOK_FOR_RECALLED: Duration = Duration::from_millis(500);
 
 pub async fn get(coordinator: &Coordinator, id: &JobId) -> Result<Job, Fault> {
     let job = coordinator.store.outbox(&id.account).get(id.number).await?;
@@ -49,12 +51,7 @@ pub async fn watch(
                 (job.state().is_open(), Update::Job(job))
             }
             Subject::Batch(batch) => {
-                let counts = coordinator
-                    .store
-                    .outbox(&batch.account)
-                    .tally(&batch.name, Duration::ZERO)
-                    .await?
-                    .counts;
+                let counts = coordinator.store.outbox(&batch.account).counts(&batch.name).await?;
                 (counts.queued + counts.sending > 0, Update::Counts(counts))
             }
         };
@@ -151,7 +148,7 @@ pub async fn retry(
     let request_id =
         if request.request_id.is_empty() { ritmo_core::random_key() } else { request.request_id };
     let by = if request.by.is_empty() { "unnamed" } else { &request.by };
-    let retry = Change::Retry { by, request_id: &request_id };
+    let retry = Edit::Retry { by, request_id: &request_id };
     let changed =
         change(coordinator, retry, request.jobs, &[Failed], &[Unknown, Cancelled]).await?;
     Ok(RetryResponse { changed })
@@ -162,7 +159,7 @@ pub async fn cancel(
     request: CancelRequest,
 ) -> Result<CancelResponse, Fault> {
     let changed =
-        change(coordinator, Change::Cancel, request.jobs, &[Queued, Sending], &[Failed, Unknown])
+        change(coordinator, Edit::Cancel, request.jobs, &[Queued, Sending], &[Failed, Unknown])
             .await?;
     Ok(CancelResponse { changed })
 }
@@ -170,7 +167,7 @@ pub async fn cancel(
 /// Jobs in the `usual` states are taken by any filter, and those in `if_named` only when asked for.
 async fn change(
     coordinator: &Coordinator,
-    change: Change<'_>,
+    change: Edit<'_>,
     selection: Option<Selection>,
     usual: &[JobState],
     if_named: &[JobState],
@@ -180,7 +177,7 @@ async fn change(
     if !job_ids.is_empty() {
         for (account, numbers) in by_account(coordinator, &job_ids).await? {
             let pick = Pick { states: &allowed, ..Pick::default() };
-            changed += coordinator.store.outbox(&account).change(change, pick, &numbers).await?;
+            changed += edit(&coordinator.store.outbox(&account), change, pick, &numbers).await?;
         }
         return Ok(changed);
     }
@@ -199,7 +196,27 @@ async fn change(
     let states = if scope.state.is_some() { scope.state.as_slice() } else { usual };
     for account in &scope.accounts {
         changed +=
-            coordinator.store.outbox(account).change(change, scope.pick(states), &[]).await?;
+            edit(&coordinator.store.outbox(account), change, scope.pick(states), &[]).await?;
+    }
+    Ok(changed)
+}
+
+/// Counts, too, the jobs that were claimed ahead, and that are cancelled as their claims come back.
+async fn edit(
+    outbox: &Outbox,
+    edit: Edit<'_>,
+    pick: Pick<'_>,
+    numbers: &[u64],
+) -> Result<u64, Fault> {
+    let Edited { mut changed, mut sending, .. } = outbox.edit(edit, pick, numbers).await?;
+    let mut pause = Duration::from_millis(5);
+    while !sending.is_empty() && pause < LAST_LOOK_FOR_RECALLED {
+        tokio::time::sleep(pause).await;
+        let jobs = outbox.get_many(&sending).await?;
+        changed += jobs.iter().filter(|job| job.state() == Cancelled).count() as u64;
+        let still = jobs.iter().filter(|job| job.state() == Sending);
+        sending = still.filter_map(|job| Some(job.id.parse::<JobId>().ok()?.number)).collect();
+        pause *= 3;
     }
     Ok(changed)
 }

@@ -39,6 +39,16 @@ pub struct Which {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("account", |account| account.required_unless_present("held")))]
+pub struct Resume {
+    #[command(flatten)]
+    which: Which,
+    /// Let every account go on that is held since Redis went back in time; pauses and halts stay
+    #[arg(long, conflicts_with_all = ["account", "provider"])]
+    held: bool,
+}
+
+#[derive(clap::Args)]
 pub struct SetLimit {
     #[command(flatten)]
     which: Which,
@@ -59,8 +69,8 @@ impl Which {
         })
     }
 
-    pub async fn resume(self, client: &Client, out: &Output) -> Result<ExitCode> {
-        let request = &ResumeRequest { target: Some(self.target()?) };
+    async fn resume(self, client: &Client, out: &Output) -> Result<ExitCode> {
+        let request = &ResumeRequest { target: Some(self.target()?), held: false };
         let response = client.admin(|mut admin| async move { admin.resume(request.clone()).await });
         self.show(response.await?.into_inner().budget, out, |name, budget| {
             if budget.throttled_seconds > 0.0 {
@@ -108,6 +118,20 @@ impl Which {
         let budget = budget.unwrap_or_default();
         let name = words::inert(self.account.as_ref().unwrap_or(&budget.id));
         out.result(&json!({ "budget": json::budget(&budget) }), text(&name, &budget))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Resume {
+    pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
+        if !self.held {
+            return self.which.resume(client, out).await;
+        }
+        let request = &ResumeRequest { target: None, held: true };
+        let response = client.admin(|mut admin| async move { admin.resume(request.clone()).await });
+        let accounts = response.await?.into_inner().accounts;
+        let text = format!("Resumed {}.", words::count(accounts.len() as u64, "held account"));
+        out.result(&json!({ "accounts": accounts }), text)?;
         Ok(ExitCode::SUCCESS)
     }
 }

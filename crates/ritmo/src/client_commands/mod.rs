@@ -26,8 +26,8 @@ pub enum Command {
     Status(status::Status),
     /// Stop all sending on an account's budget, fleet-wide, until `resume`
     Pause(budgets::Which),
-    /// End a pause, and an account's halt
-    Resume(budgets::Which),
+    /// End a pause, and an account's halt or hold
+    Resume(budgets::Resume),
     /// Cap an account's budget, fleet-wide, or clear the cap
     Limit(budgets::SetLimit),
 }
@@ -39,7 +39,7 @@ pub async fn run(command: Command, client: &Client, json: bool) -> Result<ExitCo
         Command::Jobs(jobs) => jobs.run(client, &out).await,
         Command::Status(status) => status.run(client, &out).await,
         Command::Pause(which) => which.pause(client, &out).await,
-        Command::Resume(which) => which.resume(client, &out).await,
+        Command::Resume(resume) => resume.run(client, &out).await,
         Command::Limit(limit) => limit.run(client, &out).await,
     };
     // An error can hold a name that someone else chose, such as a file's.

@@ -68,12 +68,21 @@ pub async fn fetch(client: &Client, account: &str) -> Result<Vec<AccountStatus>,
 /// What stops an account from sending at all, and the way out.
 pub fn obstacle(status: &AccountStatus) -> Option<String> {
     let resume = format!("ritmo resume {}", words::argument(&status.account));
-    if status.budget.as_ref().is_some_and(|budget| budget.paused) {
+    if status.cause() == Cause::Held {
+        Some(format!(
+            "held: Redis has gone back in time, so some queued jobs may have been sent, and newer \
+             ones lost. Cancel those that have gone out, and then: {resume}"
+        ))
+    } else if status.budget.as_ref().is_some_and(|budget| budget.paused) {
         Some(format!("paused by an operator; to go on: {resume}"))
     } else if !status.halt_reason.is_empty() {
         let reason = words::inert(&status.halt_reason);
         Some(format!("halted: {reason}. It goes on once a probe passes, or after: {resume}"))
-    } else if status.workers == 0 {
+    } else if matches!(status.cause(), Cause::Redis | Cause::NoWorker)
+        && !status.problems.is_empty()
+    {
+        Some(words::inert(&status.problems.join("; ")))
+    } else if status.cause() == Cause::NoWorker {
         Some("no worker serves it; start `ritmo worker` with this account in its config".into())
     } else {
         None
@@ -102,19 +111,22 @@ fn row(status: &AccountStatus) -> [String; 8] {
         status.account.clone(),
         format!("{:.1}/s", status.sent_per_second),
         status.budget.as_ref().map(words::limits).unwrap_or_default(),
-        counts.queued.to_string(),
+        when(status.counts.is_some(), counts.queued.to_string()),
         when(status.oldest_wait_seconds > 0.0, words::duration(status.oldest_wait_seconds)),
         when(
             counts.queued > 0 && obstacle(status).is_none(),
             words::duration(status.drain_seconds),
         ),
-        counts.sent.to_string(),
+        when(status.counts.is_some(), counts.sent.to_string()),
         when(status.cause() != Cause::Unspecified, words::spaced(status.cause().word())),
     ]
 }
 
 fn remarks(status: &AccountStatus) -> Vec<String> {
     let mut remarks = Vec::from_iter(obstacle(status));
+    let told = remarks.concat();
+    let problems = status.problems.iter().map(|problem| words::inert(problem));
+    remarks.extend(problems.filter(|problem| !told.contains(problem)));
     let budget = status.budget.clone().unwrap_or_default();
     if budget.throttled_seconds > 0.0 {
         let left = words::duration(budget.throttled_seconds);
@@ -132,6 +144,15 @@ fn remarks(status: &AccountStatus) -> Vec<String> {
             remarks.push(format!("waiting for bulk_gap (about {gap}), not_before or a backoff"));
         }
         Cause::Scheduled => remarks.push("waiting for not_before or a backoff".into()),
+        Cause::Redis if status.problems.is_empty() => {
+            remarks.push("Redis or the coordinators cannot keep up with its limit".into());
+        }
+        Cause::WorkersFull => {
+            remarks.push("its workers are full; add one, or raise worker.capacity".into());
+        }
+        Cause::Unanswered => {
+            remarks.push("the provider has yet to answer its earlier sends".into())
+        }
         _ => {}
     }
     let counts = status.counts.unwrap_or_default();

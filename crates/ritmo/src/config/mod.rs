@@ -78,7 +78,7 @@ pub struct WorkerConfig {
 
 impl Default for WorkerConfig {
     fn default() -> Self {
-        Self { capacity: 256, name: rustix::system::uname().nodename().to_string_lossy().into() }
+        Self { capacity: 4096, name: rustix::system::uname().nodename().to_string_lossy().into() }
     }
 }
 

@@ -1,18 +1,29 @@
 //! Queues messages.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::LazyLock,
+};
 
+use futures_util::future::try_join_all;
 use prost::Message as _;
 use prost_types::Timestamp;
 use ritmo_proto::{Enqueued, Message};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Outbox;
-use crate::{StoreError, keys, link::Primary, script};
+use super::{Outbox, Rank, Written};
+use crate::{
+    StoreError, keys,
+    script::{Script, WhenFull},
+};
 
 /// Messages in one script call, which keeps it to a few milliseconds.
 const CHUNK: usize = 100;
 const CHUNK_BYTES: usize = 512 * 1024;
+
+static ENQUEUE: LazyLock<Script> =
+    LazyLock::new(|| Script::new("enqueue", "outbox.scripts.enqueue", WhenFull::IsRefused));
 
 /// How to queue messages.
 #[derive(Debug, Clone, Copy, Default)]
@@ -40,6 +51,37 @@ struct Row<'a> {
     body: Vec<u8>,
 }
 
+#[derive(Serialize)]
+struct Enqueue<'a> {
+    batch: &'a str,
+    dry_run: bool,
+    /// What this chunk and those after it may add to the backlog.
+    room: usize,
+    max_backlog: u64,
+    messages: Vec<NewJob<'a>>,
+}
+
+#[derive(Serialize)]
+struct NewJob<'a> {
+    key: &'a str,
+    to: &'a str,
+    rank: Rank,
+    traceparent: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_before: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Admitted {
+    full: bool,
+    /// For each message: its job's number, if it has one, and whether that was already there.
+    ids: Vec<String>,
+    there: Vec<bool>,
+    conflicts: Vec<usize>,
+}
+
 /// What the recipient would see. Times and priority are left out, so that a caller who works out
 /// `expires_at` afresh can still retry.
 fn digest(message: &Message) -> [u8; 12] {
@@ -52,10 +94,9 @@ fn digest(message: &Message) -> [u8; 12] {
     std::array::from_fn(|at| hash[at])
 }
 
-fn epoch_millis(time: Option<Timestamp>) -> String {
-    time.map_or_else(String::new, |time| {
-        (time.seconds.saturating_mul(1000) + i64::from(time.nanos / 1_000_000)).to_string()
-    })
+/// To the scripts, 0 means no time.
+fn epoch_millis(time: Timestamp) -> i64 {
+    (time.seconds.saturating_mul(1000) + i64::from(time.nanos / 1_000_000)).max(1)
 }
 
 fn chunks<'a, 'b>(mut rows: &'a [Row<'b>]) -> Vec<&'a [Row<'b>]> {
@@ -100,17 +141,15 @@ impl Outbox {
             return Ok(Admission::Conflicts(conflicts));
         }
 
-        let line = self.line().await?;
-        line.can_confirm()?;
+        self.can_confirm().await?;
         let chunks = chunks(&rows);
         // Each chunk is atomic. Checking them all first makes the whole as good as that, but for a race.
         let mut admission = Admission::Queued(Vec::new());
         if admit.dry_run || chunks.len() > 1 {
-            admission = self.pass(&line, &chunks, Admit { dry_run: true, ..admit }).await?;
+            admission = self.pass(&chunks, Admit { dry_run: true, ..admit }).await?;
         }
         if !admit.dry_run && matches!(admission, Admission::Queued(_)) {
-            admission = self.pass(&line, &chunks, admit).await?;
-            line.confirm().await?;
+            admission = self.pass(&chunks, admit).await?;
         }
         let Admission::Queued(jobs) = admission else { return Ok(admission) };
         let each = row_of.iter().enumerate().map(|(place, row)| {
@@ -123,50 +162,44 @@ impl Outbox {
         each.collect::<Option<_>>().map(Admission::Queued).ok_or_else(StoreError::malformed)
     }
 
-    async fn pass(
-        &self,
-        line: &Primary,
-        chunks: &[&[Row<'_>]],
-        admit: Admit<'_>,
-    ) -> Result<Admission, StoreError> {
-        let (mut jobs, mut conflicts) = (Vec::new(), Vec::new());
-        let mut left: usize = chunks.iter().map(|chunk| chunk.len()).sum();
+    async fn pass(&self, chunks: &[&[Row<'_>]], admit: Admit<'_>) -> Result<Admission, StoreError> {
+        let Admit { batch, traceparents, dry_run, max_backlog } = admit;
+        let (mut jobs, mut conflicts, mut writes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut room: usize = chunks.iter().map(|chunk| chunk.len()).sum();
         for chunk in chunks {
-            let fill = |command: &mut redis::Cmd| {
-                command.arg(admit.batch).arg(u8::from(admit.dry_run));
-                command.arg(left).arg(admit.max_backlog);
-                for Row { place, message, digest, recipient, body } in *chunk {
-                    command
-                        .arg(&message.key)
-                        .arg(&digest[..])
-                        .arg(recipient)
-                        .arg(message.priority().rank() + 1);
-                    command
-                        .arg(epoch_millis(message.not_before))
-                        .arg(epoch_millis(message.expires_at));
-                    command.arg(admit.traceparents.get(*place).map_or("", String::as_str));
-                    command.arg(if admit.dry_run { &[] } else { &body[..] });
-                }
-            };
-            let (full, results): (bool, Vec<(String, u8)>) =
-                self.run(line, &script::ENQUEUE, fill).await?;
-            if full {
+            let messages = chunk.iter().map(|row| NewJob {
+                key: &row.message.key,
+                to: &row.recipient,
+                rank: Rank(row.message.priority().rank()),
+                traceparent: traceparents.get(row.place).map_or("", String::as_str),
+                not_before: row.message.not_before.map(epoch_millis),
+                expires: row.message.expires_at.map(epoch_millis),
+            });
+            let request =
+                Enqueue { batch, dry_run, room, max_backlog, messages: messages.collect() };
+            let bytes = chunk
+                .iter()
+                .flat_map(|row| [&row.digest[..], if dry_run { &[] } else { &row.body[..] }]);
+            let (admitted, written): (Admitted, _) =
+                self.run(&ENQUEUE, &request, &Vec::from_iter(bytes)).await?;
+            if admitted.full {
                 return Ok(Admission::BacklogFull);
             }
-            for (row, (number, result)) in chunk.iter().zip(results) {
-                let job_id = number.parse().map(|number| self.job_id(number)).unwrap_or_default();
-                jobs.push(Enqueued { job_id, already_there: result == 1 });
-                conflicts.extend((result == 2).then_some(row.place));
-            }
-            if !conflicts.is_empty() && !admit.dry_run {
+            conflicts.extend(admitted.conflicts.iter().flat_map(|at| Some(chunk.get(*at)?.place)));
+            if !conflicts.is_empty() && !dry_run {
                 break;
             }
-            left -= chunk.len();
+            for (number, already_there) in admitted.ids.iter().zip(admitted.there) {
+                let job_id = if number.is_empty() { String::new() } else { self.job_id(number) };
+                jobs.push(Enqueued { job_id, already_there });
+            }
+            writes.extend((!dry_run).then_some(written));
+            room -= chunk.len();
         }
-        Ok(if conflicts.is_empty() {
-            Admission::Queued(jobs)
-        } else {
-            Admission::Conflicts(conflicts)
-        })
+        if !conflicts.is_empty() {
+            return Ok(Admission::Conflicts(conflicts));
+        }
+        try_join_all(writes.into_iter().map(Written::confirm)).await?;
+        Ok(Admission::Queued(jobs))
     }
 }

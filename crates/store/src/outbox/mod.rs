@@ -1,20 +1,46 @@
-//! An account's durable queue of jobs. Each method is one transition in `lua/outbox`.
+//! An account's durable queue of jobs. The scripts are in `lua/outbox`.
+//!
+//! Requests and replies travel as MessagePack, so the types here are also the scripts' layouts.
 
-mod dispatch;
+mod call;
 mod enqueue;
-mod read;
+mod jobs;
+mod step;
+mod steps;
+mod tally;
 #[cfg(test)]
 mod tests;
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, sync::LazyLock, time::Duration};
 
-pub use dispatch::{Claim, Claimed, ClaimedJob, Halt, View};
+pub(crate) use call::Shared;
+pub use call::{Change, Written};
 pub use enqueue::{Admission, Admit};
-pub use read::{Change, Pick, Tally};
-use redis::{Cmd, FromRedisValue};
+pub(crate) use jobs::PAGE;
+pub use jobs::{Edit, Edited, Pick};
 use ritmo_core::{Invalid, bounds};
+use serde::{Deserialize, Serialize};
+pub use step::{
+    Claim, Claimed, Dispatch, Dispatched, Dropped, Offer, OpenAttempt, Rank, Session, Settlement,
+};
+pub use tally::Tally;
 
-use crate::{Store, StoreError, keys, link::Primary, script::Script};
+use crate::{
+    Store, StoreError, keys,
+    script::{Script, WhenFull},
+};
+
+/// The longest that a coordinator holds a claim before it hands it over or gives it back.
+pub const LONGEST_AHEAD: Duration = Duration::from_secs(5);
+/// The doubt at which an account halts. Each `unknown` job adds 1, and each sent one takes some off.
+pub const DOUBT_TO_HALT: f64 = 3.0;
+/// How long the other coordinators believe one's count of unanswered sends.
+pub const UNANSWERED_LASTS: Duration = Duration::from_secs(3);
+/// How long `ritmo status` believes what a coordinator said holds an account back.
+pub const OBSTACLE_LASTS: Duration = Duration::from_secs(30);
+
+static STEER: LazyLock<Script> =
+    LazyLock::new(|| Script::new("steer", "outbox.scripts.steer", WhenFull::Runs));
 
 /// An account's name and a job's number in it, as in `shop-1798876543210`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,48 +84,60 @@ impl Store {
     }
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Steer {
+    Hold,
+    GoOn,
+    Resume,
+}
+
 impl Outbox {
     pub fn account(&self) -> &str {
         &self.account
     }
 
-    fn job_id(&self, number: u64) -> String {
-        JobId { account: self.account.clone(), number }.to_string()
+    /// The id of the job that the scripts know by `number`.
+    pub fn job_id(&self, number: &str) -> String {
+        [&self.account, "-", number].concat()
     }
 
-    async fn line(&self) -> Result<Primary, StoreError> {
-        self.store.0.primary(&self.key).await
+    /// Holds the jobs, as when Redis is found to have gone back in time.
+    pub async fn hold(&self) -> Result<(), StoreError> {
+        self.steer(Steer::Hold).await.map(drop)
     }
 
-    async fn run<T: FromRedisValue + Send>(
-        &self,
-        line: &Primary,
-        script: &Script,
-        fill: impl Fn(&mut Cmd) + Sync,
-    ) -> Result<T, StoreError> {
-        line.run(script, &[&self.key], |command| fill(command.arg(&self.account))).await
+    /// Ends a hold. Returns whether there was one.
+    pub async fn go_on(&self) -> Result<bool, StoreError> {
+        self.steer(Steer::GoOn).await
     }
 
-    /// Runs one script, and returns once its writes are durable.
-    async fn run_durably<T: FromRedisValue + Send>(
-        &self,
-        script: &Script,
-        fill: impl Fn(&mut Cmd) + Sync,
-    ) -> Result<T, StoreError> {
-        self.store
-            .0
-            .on_primary(&self.key, |line| {
-                let fill = &fill;
-                async move {
-                    let reply = self.run(&line, script, fill).await?;
-                    line.confirm().await?;
-                    Ok(reply)
-                }
-            })
-            .await
+    /// Ends a hold and every halt.
+    pub async fn resume(&self) -> Result<(), StoreError> {
+        self.steer(Steer::Resume).await.map(drop)
+    }
+
+    async fn steer(&self, steer: Steer) -> Result<bool, StoreError> {
+        let (was_held, written) = self.run(&STEER, &steer, &[]).await?;
+        written.confirm().await?;
+        Ok(was_held)
     }
 }
 
-fn millis(duration: Duration) -> u64 {
-    duration.as_millis().try_into().unwrap_or(u64::MAX)
+/// A span of time, as the scripts count it: in whole milliseconds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "i64", into = "i64")]
+pub struct Millis(pub Duration);
+
+impl From<i64> for Millis {
+    /// Redis's clock may have stepped back.
+    fn from(millis: i64) -> Self {
+        Self(Duration::from_millis(millis.try_into().unwrap_or_default()))
+    }
+}
+
+impl From<Millis> for i64 {
+    fn from(span: Millis) -> Self {
+        span.0.as_millis().try_into().unwrap_or(Self::MAX)
+    }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ritmo_client::OutboxClient;
-use ritmo_proto::{Hello, WorkRequest, WorkResponse, WorkResult};
+use ritmo_proto::{Hello, Serving, WorkRequest, WorkResponse, WorkResult};
 use tokio::{
     sync::mpsc,
     time::{MissedTickBehavior, interval, timeout},
@@ -17,12 +17,15 @@ use super::{State, Tokens, attempt};
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// A coordinator speaks at least as often as we do. Three missed turns mean that it is dead.
 const SILENCE: Duration = Duration::from_millis(1500);
-/// A coordinator that talks but takes no result for this long is left for another.
+/// A coordinator that talks but leaves a result untaken for this long may lack a way to one of Redis's
+/// shards that another has.
 const UNTAKEN: Duration = Duration::from_secs(10);
 /// Streams end after so many seconds, so that load spreads to new coordinators.
 const LIFE: std::ops::Range<u64> = 120..240;
 /// Results in one message. With the largest reports, they stay within gRPC's limit.
 const BATCH: usize = 24;
+/// It says how many assignments it has read at least after this many.
+const ACKNOWLEDGE: u64 = 64;
 
 /// The sending half of a stream.
 struct Outgoing {
@@ -30,20 +33,37 @@ struct Outgoing {
     requests: mpsc::UnboundedSender<WorkRequest>,
     /// When it first asked for no more assignments.
     draining: Option<Instant>,
+    stopping: bool,
+    /// The assignments that it has read, and how many of them it has acknowledged.
+    received: u64,
+    acknowledged: u64,
 }
 
 impl Outgoing {
-    fn say(&self, hello: Option<Hello>, results: Vec<WorkResult>) {
-        let clock_seconds = self.opened.elapsed().as_secs_f64();
-        let drain = self.draining.is_some();
+    fn say(&mut self, hello: Option<Hello>, results: Vec<WorkResult>) {
+        self.acknowledged = self.received;
         // A closed stream shows on its other half.
-        let _ = self.requests.send(WorkRequest { clock_seconds, hello, results, drain });
+        let _ = self.requests.send(WorkRequest {
+            clock_seconds: self.opened.elapsed().as_secs_f64(),
+            hello,
+            results,
+            drain: self.draining.is_some(),
+            received: Some(self.received),
+            stopping: self.stopping,
+        });
     }
 
-    fn deliver(&self, results: Vec<WorkResult>) {
+    fn deliver(&mut self, results: Vec<WorkResult>) {
         let mut results = results.into_iter().peekable();
         while results.peek().is_some() {
             self.say(None, results.by_ref().take(BATCH).collect());
+        }
+    }
+
+    fn note_received(&mut self, assignments: usize) {
+        self.received += assignments as u64;
+        if self.received >= self.acknowledged + ACKNOWLEDGE {
+            self.say(None, Vec::new());
         }
     }
 
@@ -84,13 +104,16 @@ impl State {
         let offered = self.free().max(1);
         let (requests, queued) = mpsc::unbounded_channel();
         let opened = Instant::now();
+        let stopping = stop.is_cancelled();
+        let draining = stopping.then_some(opened);
         let mut outgoing =
-            Outgoing { opened, requests, draining: stop.is_cancelled().then_some(opened) };
+            Outgoing { opened, requests, draining, stopping, received: 0, acknowledged: 0 };
+        let with_mark = |it: Serving| Serving { mark: self.marks.get(&it.account).copied(), ..it };
         // Every earlier stream has been dropped, so no attempt can arrive that this list misses.
         let hello = Hello {
             worker: self.id.clone(),
             session: self.session,
-            accounts: tokens.serving(),
+            accounts: tokens.serving().into_iter().map(with_mark).collect(),
             capacity: offered,
             held_attempts: self.held.attempts(),
         };
@@ -111,12 +134,13 @@ impl State {
             tokio::select! {
                 biased;
                 () = &mut stopped, if !stopping => {
-                    stopping = true;
+                    (stopping, outgoing.stopping) = (true, true);
                     self.set_ready(false);
                     outgoing.drain();
                 }
                 _ = heartbeat.tick() => {
-                    if self.held.is_untaken_for(UNTAKEN) {
+                    let is_stuck = self.held.is_untaken_for(UNTAKEN);
+                    if is_stuck && stopping {
                         return Err(Status::unavailable("the coordinator takes no results"));
                     }
                     if !stopping && outgoing.draining.is_some_and(|since| since.elapsed() > SILENCE) {
@@ -124,14 +148,16 @@ impl State {
                     }
                     outgoing.say(None, Vec::new());
                     // Draining first lets the assignments on their way arrive, and wastes no permit.
-                    if Instant::now() >= retire || self.has_outgrown(offered) {
+                    if is_stuck || Instant::now() >= retire || self.has_outgrown(offered) {
                         outgoing.drain();
                     }
                 }
                 Some(results) = self.held.finished() => outgoing.deliver(results),
                 response = responses.message() => {
                     let ended = || Status::unavailable("the coordinator ended the stream");
-                    self.hear(response?.ok_or_else(ended)?, &tokens, opened);
+                    let response = response?.ok_or_else(ended)?;
+                    outgoing.note_received(response.assignments.len());
+                    self.hear(response, &tokens, opened);
                     heard = Instant::now();
                     self.set_ready(!stopping);
                     if self.drained && (!stopping || self.held.is_empty()) {
@@ -152,6 +178,9 @@ impl State {
     fn hear(&mut self, response: WorkResponse, tokens: &Tokens, opened: Instant) {
         self.heard = Some(Instant::now());
         self.drained |= response.drained;
+        for (account, mark) in response.marks {
+            self.marks.entry(account).and_modify(|known| *known = known.join(mark)).or_insert(mark);
+        }
         for assignment in response.assignments {
             if let Some(served) = tokens.get(&assignment.account) {
                 let name = assignment.attempt.clone();

@@ -1,9 +1,8 @@
-//! What results, leases and halts do.
+//! What results and leases do.
 
 use Outcome::*;
 
 use super::*;
-use crate::outbox::{Change, Pick};
 
 #[tokio::test]
 async fn each_outcome_gives_its_state_and_spends_an_attempt_or_not() {
@@ -20,14 +19,13 @@ async fn each_outcome_gives_its_state_and_spends_an_attempt_or_not() {
     ] {
         let mut shop = Shop::new();
         let ids = shop.enqueue("", &[message("1", "text")]).await;
-        let claimed = shop.claim().await;
+        let claimed = shop.claim().await.unwrap();
         // A repeat changes nothing.
-        shop.settle(claimed.as_ref(), outcome).await;
-        shop.settle(claimed.as_ref(), outcome).await;
-        let (job, view) =
-            (shop.job(&ids[0]).await, shop.outbox.look(CLAIM.retention).await.unwrap());
+        shop.settle(&claimed, outcome).await;
+        shop.settle(&claimed, outcome).await;
+        let job = shop.job(&ids[0]).await;
         assert_eq!(
-            (job.state(), job.attempts_spent, !view.halts.is_empty()),
+            (job.state(), job.attempts_spent, shop.halt().await.is_some()),
             (state, spent, halts),
             "{outcome:?}"
         );
@@ -42,10 +40,10 @@ async fn a_result_after_the_lease_still_counts_until_a_person_has_retried() {
     {
         let mut shop = Shop::new();
         let ids = shop.enqueue("", &[message("1", "text")]).await;
-        let frozen = shop.claim().await;
+        let frozen = shop.claim().await.unwrap();
         wait(76.0);
         assert_eq!(shop.state(&ids[0]).await, JobState::Unknown);
-        shop.settle(frozen.as_ref(), late).await;
+        shop.settle(&frozen, late).await;
         assert_eq!(shop.state(&ids[0]).await, state);
     }
 }
@@ -55,102 +53,73 @@ async fn an_old_result_changes_only_its_attempt_unless_it_is_a_2xx() {
     for (late, state) in [(Returned, JobState::Sending), (Sent, JobState::Sent)] {
         let mut shop = Shop::new();
         let ids = shop.enqueue("", &[message("1", "text")]).await;
-        let frozen = shop.claim().await;
+        let frozen = shop.claim().await.unwrap();
         wait(76.0);
         shop.job(&ids[0]).await;
-        let retry = Change::Retry { by: "ops", request_id: "1" };
-        assert_eq!(shop.outbox.change(retry, Pick::default(), &[number(&ids[0])]).await, Ok(1));
-        let second = shop.claim().await;
-        shop.settle(frozen.as_ref(), late).await;
+        let retry = Edit::Retry { by: "ops", request_id: "1" };
+        assert_eq!(shop.edit(retry, Pick::default(), &ids).await, 1);
+        let second = shop.claim().await.unwrap();
+        shop.settle(&frozen, late).await;
         let job = shop.job(&ids[0]).await;
         assert_eq!((job.state(), job.attempts[1].retried_by.as_str()), (state, "ops"));
-        shop.settle(second.as_ref(), Unknown).await;
-        assert_eq!(
-            shop.outbox.change(retry, Pick::default(), &[number(&ids[0])]).await,
-            Ok(0),
-            "a replay"
-        );
+        shop.settle(&second, Unknown).await;
+        assert_eq!(shop.edit(retry, Pick::default(), &ids).await, 0, "a replay");
         assert_eq!(shop.drain().await, [""; 0]);
     }
 }
 
 #[tokio::test]
-async fn a_new_session_frees_what_the_worker_never_got_and_fences_the_old_one() {
+async fn a_new_session_lists_what_the_old_one_left_open_and_fences_it() {
     let mut shop = Shop::new();
-    shop.enqueue("", &[message("1", "held"), message("2", "lost"), message("3", "of another")])
-        .await;
-    let held = shop.claim().await.unwrap();
-    shop.claim().await;
-    shop.claim_as(Claim { worker: "another", ..CLAIM }).await;
-    shop.outbox.disown("worker", 2, &[held.attempt]).await.unwrap();
-    assert_eq!(shop.claim().await, None);
-    let jobs = shop.claim_as(Claim { session: 2, most: 9, ..CLAIM }).await.jobs;
-    assert_eq!(Vec::from_iter(jobs.iter().map(|job| &job.message.text)), ["lost"]);
+    shop.enqueue("", &numbered(0..4)).await;
+    let (ended, open) = (shop.claim().await.unwrap(), shop.claim().await.unwrap());
+    shop.settle(&ended, Sent).await;
+    shop.claim_as(Claim { worker: "another".into(), ..one() }).await;
+    let sessions = vec![Session { worker: "worker".into(), number: 2 }];
+    let listed = shop.step(Dispatch { sessions, ..Dispatch::default() }).await.open.remove(0);
+    assert_eq!(Vec::from_iter(listed.iter().map(|it| &it.attempt)), [&open.attempt]);
+    assert!(shop.claim().await.is_none());
+
+    shop.store(listed.into_iter().map(|open| Settlement::lost(open, "token")).collect()).await;
+    let jobs = shop.claim_as(Claim { session: 2, ..up_to(9) }).await;
+    assert_eq!(Vec::from_iter(jobs.iter().map(text)), ["1", "3"]);
 }
 
 #[tokio::test]
-async fn failures_in_a_row_halt_until_a_probe_and_one_trial_go_well() {
+async fn a_claim_that_is_given_back_leaves_no_attempt_and_keeps_who_retried() {
     let mut shop = Shop::new();
-    shop.enqueue("", &Vec::from_iter((0..20).map(|n| message(&n.to_string(), &n.to_string()))))
-        .await;
-    for outcome in [BadRecipient; 6].into_iter().chain([Unknown; 5]) {
-        assert!(shop.send(outcome).await.is_some());
-    }
-    for (seconds, answer) in [(1.0, BadAccount), (2.0, Sent)] {
-        wait(seconds - 0.1);
-        assert_eq!((shop.claim_as(CLAIM).await.probe, shop.claim().await), (false, None));
-        wait(0.1);
-        assert!(shop.claim_as(CLAIM).await.probe);
-        shop.settle(None, answer).await;
-    }
-    let trial = shop.claim_as(Claim { most: 9, ..CLAIM }).await.jobs;
-    assert_eq!((trial.len(), shop.claim().await), (1, None));
-    shop.settle(trial.first(), Sent).await;
-    assert_eq!(shop.drain().await.len(), 8);
+    let ids = shop.enqueue("", &[message("1", "text")]).await;
+    shop.send(Rejected).await;
+    shop.edit(Edit::Retry { by: "ops", request_id: "1" }, Pick::default(), &ids).await;
+    let claimed = shop.claim().await.unwrap();
+    shop.store(vec![Settlement::recalled(claimed, "token")]).await;
+    let job = shop.job(&ids[0]).await;
+    assert_eq!((job.state(), job.attempts.len(), job.attempts_spent), (JobState::Queued, 1, 1));
+    shop.send(Sent).await;
+    assert_eq!(shop.job(&ids[0]).await.attempts[1].retried_by, "ops");
 }
 
 #[tokio::test]
-async fn a_401_halts_only_its_token() {
+async fn a_claim_whose_reply_was_lost_is_undone_whether_it_came_before_or_comes_after() {
     let mut shop = Shop::new();
-    shop.enqueue("", &[message("1", "text")]).await;
-    shop.send(BadToken).await;
-    assert_eq!(shop.claim().await, None);
-    assert_eq!(shop.claim_as(Claim { token_fingerprint: "new", ..CLAIM }).await.jobs.len(), 1);
+    shop.enqueue("", &numbered(0..3)).await;
+    let (kept, _lost) = (shop.claim().await.unwrap(), shop.claim().await);
+    let drop = |id: &str| Dropped { id: id.into(), worker: "worker".into(), token: "token".into() };
+    let dropped = vec![drop("claim2"), drop("claim3")];
+    shop.step(Dispatch { dropped, ..Dispatch::default() }).await;
+    assert!(shop.claim().await.is_none());
+    assert_eq!(shop.drain().await, ["1", "2"]);
+    assert_eq!(shop.state(&shop.outbox.job_id(&kept.job)).await, JobState::Sending);
 }
 
 #[tokio::test]
-async fn a_message_that_alone_draws_403s_fails_and_the_rest_go_out() {
+async fn a_job_keeps_its_latest_twenty_attempts() {
     let mut shop = Shop::new();
-    let ids = shop
-        .enqueue("", &Vec::from_iter((0..30).map(|n| message(&n.to_string(), &n.to_string()))))
-        .await;
-    for _ in 0..120 {
-        wait(1.0);
-        let claimed = shop.claim_as(CLAIM).await;
-        let job = claimed.jobs.first();
-        if claimed.probe || job.is_some() {
-            shop.settle(
-                job,
-                if job.is_some_and(|job| job.job_id == ids[0]) { BadAccount } else { Sent },
-            )
-            .await;
-        }
+    let ids = shop.enqueue("", &[message("1", "text")]).await;
+    for _ in 0..25 {
+        shop.send(Throttled).await;
     }
-    let tally = shop.outbox.tally("", SECOND).await.unwrap();
-    assert_eq!(
-        (tally.counts.sent, shop.state(&ids[0]).await, tally.view.halts),
-        (29, JobState::Failed, vec![])
-    );
-}
-
-#[tokio::test]
-async fn an_account_that_refuses_everything_costs_no_job() {
-    let mut shop = Shop::new();
-    shop.enqueue("", &[message("1", "a"), message("2", "b"), message("3", "c")]).await;
-    for _ in 0..100 {
-        wait(10.0);
-        let claimed = shop.claim_as(CLAIM).await;
-        shop.settle(claimed.jobs.first(), if claimed.probe { Sent } else { BadAccount }).await;
-    }
-    assert_eq!(shop.outbox.tally("", SECOND).await.unwrap().counts.queued, 3);
+    shop.send(Sent).await;
+    let attempts = shop.job(&ids[0]).await.attempts;
+    assert_eq!((attempts.len(), attempts[19].outcome()), (20, Sent));
 }

@@ -5,10 +5,6 @@
 //! whose `not_before` is an hour after the test clock's start.
 
 use super::*;
-use crate::{
-    StoreError,
-    outbox::{Change, Pick},
-};
 
 #[tokio::test]
 async fn format_1_opens_whole_and_goes_on_working() {
@@ -33,9 +29,9 @@ async fn format_1_opens_whole_and_goes_on_working() {
     assert_eq!(shop.enqueue("", &[message("1", "sent")]).await, [jobs[0].id.clone()]);
 
     wait(3600.0);
-    shop.outbox.look(CLAIM.retention).await.unwrap();
+    shop.look().await;
     let unsent = Pick { states: &[JobState::Failed, JobState::Unknown], ..Pick::default() };
-    shop.outbox.change(Change::Retry { by: "ops", request_id: "1" }, unsent, &[]).await.unwrap();
+    shop.edit(Edit::Retry { by: "ops", request_id: "1" }, unsent, &[]).await;
     assert_eq!(shop.drain().await, ["failed", "unknown", "sending", "queued", "later"]);
 }
 
@@ -44,6 +40,6 @@ async fn a_newer_format_is_refused_untouched() {
     let redis = Redis::with(&[]);
     redis.query::<()>(&["SET", "ritmo:format", "3"]).unwrap();
     let shop = Shop::on(redis);
-    assert_eq!(shop.outbox.look(SECOND).await, Err(StoreError::NewerFormat("3".into())));
+    assert_eq!(shop.outbox.counts("").await, Err(StoreError::NewerFormat("3".into())));
     assert_eq!(shop.redis.query::<Vec<String>>(&["KEYS", "*"]).unwrap(), ["ritmo:format"]);
 }

@@ -2,28 +2,49 @@
 
 mod attempts;
 mod format;
+mod halts;
+mod marks;
 mod queue;
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use prost::Message as _;
 use prost_types::Timestamp;
-use ritmo_proto::{Job, JobState, Message, Outcome, Priority, WorkResult};
+use ritmo_proto::{Job, JobState, Message, Outcome, Priority};
 use ritmo_testkit::Redis;
 
-use super::{Admission, Admit, Claim, Claimed, ClaimedJob, JobId, Outbox};
+use super::*;
 use crate::test_clock;
 
 const SECOND: Duration = Duration::from_secs(1);
-const CLAIM: Claim = Claim {
-    id: "",
-    worker: "worker",
-    session: 1,
-    token_fingerprint: "token",
-    most: 1,
-    lease: Duration::from_secs(75),
-    bulk_gap: Duration::ZERO,
-    retention: Duration::from_secs(7 * 86_400),
-};
+const RETENTION: Duration = Duration::from_secs(7 * 86_400);
+
+/// The terms of a claim for one job of any priority.
+fn one() -> Claim {
+    Claim {
+        id: String::new(),
+        worker: "worker".into(),
+        session: 1,
+        token: "token".into(),
+        most: 1,
+        rank: Rank(Priority::Bulk.rank()),
+        lease: Millis(75 * SECOND),
+        bulk_gap: Millis::default(),
+    }
+}
+
+fn up_to(most: usize) -> Claim {
+    Claim { most, ..one() }
+}
+
+fn text(claimed: &Claimed) -> String {
+    Message::decode(claimed.body.clone().unwrap()).unwrap().text
+}
+
+/// One message for each of these people, whose text is their number.
+fn numbered(people: std::ops::Range<u32>) -> Vec<Message> {
+    people.map(|n| message(&n.to_string(), &n.to_string())).collect()
+}
 
 struct Shop {
     redis: Redis,
@@ -76,33 +97,58 @@ impl Shop {
         jobs.into_iter().map(|job| job.job_id).collect()
     }
 
-    async fn claim_as(&mut self, claim: Claim<'_>) -> Claimed {
+    async fn try_step(&self, step: Dispatch) -> Result<Dispatched, StoreError> {
+        let tokens = vec!["token".into()];
+        let mut step = Dispatch { retention: Millis(RETENTION), tokens, ..step };
+        let (reply, written, refusal) = self.outbox.dispatch(&mut step).await?;
+        assert_eq!(refusal, None);
+        written.confirm().await.map(|()| reply)
+    }
+
+    async fn step(&self, step: Dispatch) -> Dispatched {
+        self.try_step(step).await.unwrap()
+    }
+
+    async fn look(&self) -> Dispatched {
+        self.step(Dispatch::default()).await
+    }
+
+    async fn halt(&self) -> Option<String> {
+        self.look().await.offers.remove(0).halt
+    }
+
+    /// Jobs, or one probe.
+    async fn claim_as(&mut self, claim: Claim) -> Vec<Claimed> {
         self.claims += 1;
-        self.outbox.claim(Claim { id: &format!("claim{}", self.claims), ..claim }).await.unwrap()
+        let claim = Some(Claim { id: format!("claim{}", self.claims), ..claim });
+        self.step(Dispatch { claim, ..Dispatch::default() }).await.claimed
     }
 
-    async fn claim(&mut self) -> Option<ClaimedJob> {
-        self.claim_as(CLAIM).await.jobs.pop()
+    async fn claim(&mut self) -> Option<Claimed> {
+        self.claim_as(one()).await.pop()
     }
 
-    async fn settle(&self, job: Option<&ClaimedJob>, outcome: Outcome) {
-        let (attempt, job_id) =
-            job.map(|job| (job.attempt.clone(), job.job_id.clone())).unwrap_or_default();
-        let result = WorkResult {
-            attempt,
-            job_id,
-            outcome: outcome.into(),
-            token_fingerprint: "token".into(),
-            ..Default::default()
-        };
-        self.outbox.settle(&[result]).await.unwrap();
+    async fn store(&self, results: Vec<Settlement>) {
+        self.step(Dispatch { results, ..Dispatch::default() }).await;
+    }
+
+    async fn settle(&self, claimed: &Claimed, outcome: Outcome) {
+        let (job, attempt, token) = (claimed.job.clone(), claimed.attempt.clone(), "token".into());
+        let outcome = outcome.into();
+        self.store(vec![Settlement { job, attempt, outcome, token, ..Settlement::default() }])
+            .await;
     }
 
     /// Claims the next job and ends it. Returns its text.
     async fn send(&mut self, outcome: Outcome) -> Option<String> {
         let job = self.claim().await?;
-        self.settle(Some(&job), outcome).await;
-        Some(job.message.text)
+        self.settle(&job, outcome).await;
+        Some(text(&job))
+    }
+
+    async fn edit(&self, edit: Edit<'_>, pick: Pick<'_>, ids: &[String]) -> u64 {
+        let numbers = Vec::from_iter(ids.iter().map(|id| number(id)));
+        self.outbox.edit(edit, pick, &numbers).await.unwrap().changed
     }
 
     /// The texts of all that can be sent now, in order.
@@ -115,7 +161,7 @@ impl Shop {
     }
 
     async fn job(&self, id: &str) -> Job {
-        self.outbox.look(CLAIM.retention).await.unwrap();
+        self.look().await;
         self.outbox.get(number(id)).await.unwrap().unwrap()
     }
 

@@ -1,7 +1,6 @@
 //! Which job goes when.
 
 use super::*;
-use crate::outbox::{Change, Pick};
 
 #[tokio::test]
 async fn priorities_go_in_order_and_batches_take_turns() {
@@ -24,8 +23,7 @@ async fn priorities_go_in_order_and_batches_take_turns() {
 async fn bulk_gets_one_claim_in_ten_behind_normal() {
     let mut shop = Shop::new();
     shop.enqueue("", &[bulk("0", "bulk")]).await;
-    shop.enqueue("", &Vec::from_iter((1..30).map(|n| message(&n.to_string(), &n.to_string()))))
-        .await;
+    shop.enqueue("", &numbered(1..30)).await;
     assert_eq!(shop.drain().await[9], "bulk");
 }
 
@@ -37,7 +35,7 @@ async fn a_job_that_comes_back_holds_only_its_own_recipient() {
     assert_eq!(shop.send(Outcome::Unreachable).await.unwrap(), "m1");
     assert_eq!(shop.drain().await, ["m3"]);
     wait(1.0);
-    assert_eq!(shop.claim_as(Claim { most: 5, ..CLAIM }).await.jobs.len(), 1, "one at a time");
+    assert_eq!(shop.claim_as(up_to(5)).await.len(), 1, "one at a time");
     wait(76.0);
     assert_eq!(shop.drain().await, ["m2"], "unknown holds nothing back");
 }
@@ -50,9 +48,9 @@ async fn a_job_waits_for_not_before_and_is_never_claimed_after_expires_at() {
     let ids = shop.enqueue("", &[later, code, message("2", "after the code")]).await;
     wait(29.0);
     let job = shop.claim().await.unwrap();
-    assert_eq!(job.expires_in, SECOND);
+    assert_eq!(job.expires_in, Some(Millis(SECOND)));
     wait(1.0);
-    shop.settle(Some(&job), Outcome::Throttled).await;
+    shop.settle(&job, Outcome::Throttled).await;
     assert_eq!(shop.drain().await, ["after the code"]);
     assert_eq!(shop.state(&ids[1]).await, JobState::Expired);
     wait(30.0);
@@ -62,9 +60,12 @@ async fn a_job_waits_for_not_before_and_is_never_claimed_after_expires_at() {
 #[tokio::test]
 async fn bulk_gap_holds_back_only_bulk() {
     let mut shop = Shop::new();
-    let gapped = Claim { bulk_gap: 30 * SECOND, most: 9, ..CLAIM };
     shop.enqueue("", &[bulk("1", "b1"), bulk("2", "b2")]).await;
-    assert_eq!(shop.claim_as(gapped).await.jobs.len(), 1);
+    let claimed = shop.claim_as(Claim { bulk_gap: Millis(30 * SECOND), ..up_to(9) }).await;
+    assert!(matches!(&claimed[..], [only] if only.starts_gap));
+    // The gap counts from the hand-over, and not from the claim.
+    wait(2.0);
+    shop.step(Dispatch { gap_began: true, ..Dispatch::default() }).await;
     shop.enqueue("", &[message("3", "normal")]).await;
     wait(29.0);
     assert_eq!(shop.drain().await, ["normal"]);
@@ -92,10 +93,10 @@ async fn a_cancelled_job_that_was_being_sent_does_not_come_back() {
     let mut shop = Shop::new();
     shop.enqueue("x", &Vec::from_iter((0..120).map(|n| message("1", &n.to_string())))).await;
     shop.enqueue("y", &[message("1", "other batch")]).await;
-    let job = shop.claim().await;
+    let job = shop.claim().await.unwrap();
     let pick = Pick { states: &[JobState::Queued, JobState::Sending], batch: "x", to: "" };
-    assert_eq!(shop.outbox.change(Change::Cancel, pick, &[]).await, Ok(119));
-    shop.settle(job.as_ref(), Outcome::Throttled).await;
+    assert_eq!(shop.edit(Edit::Cancel, pick, &[]).await, 119);
+    shop.settle(&job, Outcome::Throttled).await;
     assert_eq!(shop.drain().await, ["other batch"]);
 }
 
@@ -108,12 +109,12 @@ async fn the_retention_leaves_only_what_waits_for_a_person() {
     wait(7.0 * 86_400.0 + 2.0);
     assert_eq!(shop.state(&ids[1]).await, JobState::Unknown);
     assert_eq!(shop.outbox.get(number(&ids[0])).await, Ok(None));
-    shop.outbox.change(Change::Cancel, Pick::default(), &[number(&ids[1])]).await.unwrap();
+    shop.edit(Edit::Cancel, Pick::default(), &ids[1..]).await;
     wait(7.0 * 86_400.0 + 2.0);
-    shop.outbox.look(CLAIM.retention).await.unwrap();
+    shop.look().await;
     assert_eq!(
-        shop.redis.query::<Vec<String>>(&["KEYS", "ritmo:v1:*"]).unwrap(),
-        ["ritmo:v1:outbox:{shop}"]
+        shop.redis.query::<Vec<String>>(&["KEYS", "ritmo:outbox:*"]).unwrap(),
+        ["ritmo:outbox:{shop}"]
     );
 }
 
@@ -123,15 +124,15 @@ async fn twenty_thousand_dead_leases_are_cleared_in_bounded_steps() {
     for thousand in 0..20 {
         let numbers = (1000 * thousand..1000 * (thousand + 1)).map(|n: u32| n.to_string());
         shop.enqueue("", &Vec::from_iter(numbers.map(|n| message(&n, &n)))).await;
-        shop.claim_as(Claim { most: 1000, ..CLAIM }).await;
+        shop.claim_as(up_to(1000)).await;
     }
     wait(76.0);
     let mut cleared = 0;
     while cleared < 20_000 {
-        let view = shop.outbox.look(CLAIM.retention).await.unwrap();
-        let unknown = shop.outbox.tally("", SECOND).await.unwrap().counts.unknown;
+        let view = shop.look().await;
+        let unknown = shop.outbox.counts("").await.unwrap().unknown;
         assert!((1..=60).contains(&(unknown - cleared)));
-        assert_eq!(view.next_upkeep.is_zero(), unknown < 20_000);
+        assert_eq!(view.next_upkeep.0.is_zero(), unknown < 20_000);
         cleared = unknown;
     }
 }
@@ -145,4 +146,76 @@ async fn a_batch_that_outlasts_the_retention_keeps_its_keys() {
     wait(9.0 * 86_400.0);
     assert_eq!(shop.state(&ids[0]).await, JobState::Sent);
     assert_eq!(shop.enqueue("campaign", &rows).await, ids);
+}
+
+#[tokio::test]
+async fn an_urgent_job_wakes_before_the_many_that_fall_due_with_it() {
+    let mut shop = Shop::new();
+    let later = |message| Message { not_before: second(60), ..message };
+    shop.enqueue("", &Vec::from_iter(numbered(0..500).into_iter().map(later))).await;
+    let urgent = Message { priority: Priority::Urgent.into(), ..message("7", "urgent") };
+    shop.enqueue("", &[later(urgent)]).await;
+    wait(60.0);
+    assert_eq!(text(&shop.claim().await.unwrap()), "urgent");
+}
+
+#[tokio::test]
+async fn a_claim_stops_at_jobs_that_are_worse_than_its_rank() {
+    let mut shop = Shop::new();
+    let urgent = Message { priority: Priority::Urgent.into(), ..message("1", "urgent") };
+    shop.enqueue("", &[message("2", "normal"), urgent]).await;
+    let claimed = shop.claim_as(Claim { rank: Rank(0), ..up_to(9) }).await;
+    assert_eq!(Vec::from_iter(claimed.iter().map(text)), ["urgent"]);
+    assert_eq!(shop.look().await.offers[0].rank, Some(Rank(1)));
+}
+
+#[tokio::test]
+async fn a_line_keeps_its_order_whichever_of_its_jobs_are_cancelled() {
+    for cancelled in 0..16_usize {
+        let mut shop = Shop::new();
+        let ids = shop.enqueue("", &["0", "1", "2", "3"].map(|text| message("1", text))).await;
+        let is_gone = |place: &usize| cancelled & (1 << place) > 0;
+        for place in (0..4).filter(is_gone) {
+            shop.edit(Edit::Cancel, Pick::default(), &ids[place..=place]).await;
+        }
+        shop.enqueue("", &[message("1", "4")]).await;
+        let kept = (0..5).filter(|place| !is_gone(place)).map(|place| place.to_string());
+        assert_eq!(shop.drain().await, Vec::from_iter(kept));
+    }
+}
+
+#[tokio::test]
+async fn jobs_are_listed_by_state_batch_and_recipient_across_pages() {
+    let mut shop = Shop::new();
+    let to_one = Vec::from_iter((0..70).map(|n| message("one", &format!("to one {n}"))));
+    let x = shop.enqueue("x", &numbered(0..130)).await;
+    let y = shop.enqueue("y", &to_one).await;
+    shop.claim_as(up_to(61)).await;
+    for (pick, expected) in [
+        (Pick { states: &[JobState::Sending], ..Pick::default() }, [&x[..60], &y[..1]].concat()),
+        (Pick { states: &[JobState::Queued], batch: "x", to: "" }, x[60..].to_vec()),
+        (Pick { to: "one", ..Pick::default() }, y.clone()),
+        (Pick::default(), [x.clone(), y.clone()].concat()),
+    ] {
+        let (mut ids, mut next) = (Vec::new(), Some(0));
+        while let Some(after) = next {
+            let jobs;
+            (jobs, next) = shop.outbox.list(pick, after).await.unwrap();
+            ids.extend(jobs.into_iter().map(|job| job.id));
+        }
+        assert_eq!(ids, expected, "{pick:?}");
+    }
+    let counts = shop.outbox.counts("x").await.unwrap();
+    assert_eq!((counts.queued, counts.sending), (70, 60));
+}
+
+#[tokio::test]
+async fn a_damaged_outbox_fails_alone_in_a_call_that_it_shares() {
+    let shop = Shop::new();
+    shop.enqueue("", &[message("1", "text")]).await;
+    shop.redis.query::<()>(&["SADD", "ritmo:outbox:{damaged}", "x"]).unwrap();
+    let (damaged, mut step) = (shop.outbox.store.outbox("damaged"), Dispatch::default());
+    let (failed, looked) = tokio::join!(damaged.dispatch(&mut step), shop.look());
+    assert!(matches!(failed, Err(StoreError::Script(cause)) if cause.contains("WRONGTYPE")));
+    assert_eq!(looked.offers[0].rank, Some(Rank(1)));
 }

@@ -1,0 +1,292 @@
+//! The claims that a dispatcher holds, their permits, and the hand-over of both.
+
+use std::{ops::Range, sync::Arc};
+
+use prost::Message as _;
+use ritmo_core::BudgetId;
+use ritmo_proto::{Assignment, Cause, Message, Permit};
+use ritmo_store::outbox::{Claimed, LONGEST_AHEAD, Rank, Settlement};
+use tokio::time::Instant;
+
+use super::{Dispatcher, RETRY, claiming::Claiming, results::Ended};
+use crate::{
+    dispatch::{
+        hello::{LEASE_MARGIN, Service},
+        worker::Reservation,
+    },
+    fault::Fault,
+    trace,
+    waiting::{Decision, Granted, Reply, Ticket, Want},
+};
+
+/// The most asks that one account has open. They can all be granted at once, and must then not
+/// queue at a worker for long.
+const MOST_ASKS: usize = 256;
+
+pub(super) struct HeldClaim {
+    pub number: u64,
+    pub job: Claimed,
+    pub service: Arc<Service>,
+    /// It is the probe or the trial of a halted account.
+    pub is_try: bool,
+    budget: BudgetId,
+    place: Reservation,
+    /// From the start of its step to the reply, and when it became durable.
+    step: Range<Instant>,
+    durable_at: Option<Instant>,
+    ticket: Option<Ticket>,
+}
+
+impl HeldClaim {
+    /// When it goes back, if it has got no permit.
+    fn deadline(&self) -> Option<Instant> {
+        Some((self.durable_at? + LONGEST_AHEAD).min(self.step.end + LEASE_MARGIN))
+    }
+}
+
+/// An ask with no claim behind it. When a permit may be long in coming, it keeps the account's
+/// place among the budget's waiters while the jobs stay queued.
+pub(super) struct Scout {
+    pub rank: Rank,
+    budget: BudgetId,
+    /// Its number and ticket, or when to ask again after an error.
+    ask: Result<(u64, Ticket), Instant>,
+}
+
+/// A spare permit is kept while it has at least half of its freshness for the way to the provider.
+fn keep_until(spare: &Granted) -> Instant {
+    spare.at + spare.stale_at.saturating_duration_since(spare.at) / 2
+}
+
+impl Dispatcher {
+    /// Keeps what a step has claimed. Returns the numbers of the claims.
+    pub(super) fn hold(
+        &mut self,
+        Claiming { service, budget, mut places }: Claiming,
+        claimed: Vec<Claimed>,
+        is_recalled: bool,
+        step: Range<Instant>,
+    ) -> Vec<u64> {
+        let is_try = self.offer_for(&service).is_some_and(|offer| offer.halt.is_some());
+        let numbers = Vec::from_iter(claimed.iter().map(|_| self.new_number()));
+        for (job, &number) in claimed.into_iter().zip(&numbers) {
+            let (service, budget, step) = (service.clone(), budget.clone(), step.clone());
+            let (place, durable_at, ticket) = (places.split(), None, None);
+            let claim =
+                HeldClaim { number, job, service, is_try, budget, place, step, durable_at, ticket };
+            self.claims.insert(number, claim);
+        }
+        if is_recalled || service.worker.is_leaving() {
+            self.recall(|claim| numbers.contains(&claim.number));
+        }
+        numbers
+    }
+
+    pub(super) fn make_durable(&mut self, numbers: &[u64], now: Instant) {
+        for number in numbers {
+            self.claims.entry(*number).and_modify(|claim| claim.durable_at = Some(now));
+        }
+    }
+
+    fn new_number(&mut self) -> u64 {
+        self.next_number += 1;
+        self.next_number
+    }
+
+    /// Gives claims back unspent.
+    pub(super) fn recall(&mut self, which: impl Fn(&HeldClaim) -> bool) {
+        let recalled = Vec::from_iter(self.claims.extract_if(.., |_, claim| which(claim)));
+        recalled.into_iter().for_each(|(_, claim)| self.give_back_claim(claim));
+    }
+
+    pub(super) fn recall_all(&mut self) {
+        self.under_way.iter_mut().for_each(|step| step.is_recalled = true);
+        self.recall(|_| true);
+    }
+
+    fn give_back_claim(&mut self, claim: HeldClaim) {
+        claim.ticket.iter().for_each(|ticket| self.coordinator.waiting.cancel(ticket));
+        let settlement = Settlement::recalled(claim.job, claim.service.token());
+        self.ended.push_back(Ended::unsent(settlement, claim.place));
+    }
+
+    /// Follows a change in the registry, such as a pause, a cap or a move to another budget.
+    pub(super) fn reconsider(&mut self) {
+        let has_moved =
+            |it: &&HeldClaim| self.open_budget(&it.service).as_ref() != Some(&it.budget);
+        let moved = Vec::from_iter(self.claims.values().filter(has_moved).map(|it| it.number));
+        self.recall(|claim| moved.contains(&claim.number));
+        // Only a wait longer than a claim may be held is worth cutting short.
+        if self.lead.gap.is_some_and(|gap| gap > LONGEST_AHEAD) {
+            self.lead.forget_turn();
+        }
+    }
+
+    fn ask(
+        &self,
+        id: u64,
+        budget: &BudgetId,
+        rank: Rank,
+        has_claim: bool,
+    ) -> Result<Ticket, Fault> {
+        let want = Want {
+            pace: self.coordinator.directory.pace(budget)?.clone(),
+            budget: budget.clone(),
+            rank: rank.0,
+            cost: 1,
+            will_report: true,
+            gives_up_on_pause: has_claim,
+            max_wait: None,
+        };
+        self.coordinator.waiting.ask(want, Reply::Tagged(self.replies.clone(), id))
+    }
+
+    pub(super) fn ask_for_permits(&mut self, now: Instant) {
+        let is_overdue = |it: &&HeldClaim| it.deadline().is_some_and(|deadline| deadline <= now);
+        for number in Vec::from_iter(self.claims.values().filter(is_overdue).map(|it| it.number)) {
+            self.give_up(number, now);
+        }
+        if let Some(spare) = self.spare.take_if(|spare| keep_until(spare) <= now) {
+            self.coordinator.waiting.give_back(&spare);
+        }
+        self.tend_scout(now);
+
+        let open = self.claims.values().filter(|claim| claim.ticket.is_some()).count();
+        let unasked =
+            self.claims.values().filter(|it| it.durable_at.is_some() && it.ticket.is_none());
+        let mut unasked = Vec::from_iter(unasked.map(|claim| (claim.job.rank, claim.number)));
+        unasked.sort_unstable();
+        for (place, (rank, number)) in unasked.into_iter().enumerate() {
+            let Some(claim) = self.claims.get(&number) else { continue };
+            if (open + place >= MOST_ASKS && rank > Rank(0))
+                || (!claim.is_try && self.is_at_bound())
+            {
+                continue;
+            }
+            if !claim.service.worker.keeps_up(now) {
+                self.wait_for_room();
+            } else if let Some(spare) = self.spare.take_if(|spare| spare.budget == claim.budget) {
+                self.decided(number, Ok(spare), now);
+                self.look_at = now;
+            } else {
+                match self.ask(number, &claim.budget, rank, true) {
+                    Ok(ticket) => {
+                        _ = self.claims.entry(number).and_modify(|it| it.ticket = Some(ticket))
+                    }
+                    Err(_) => self.give_up(number, now),
+                }
+            }
+        }
+    }
+
+    /// Gives back a claim whose permit is not near, and leaves a scout if it was waiting for one.
+    fn give_up(&mut self, number: u64, now: Instant) {
+        let Some(claim) = self.claims.remove(&number) else { return };
+        if self.scout.as_ref().is_none_or(|scout| claim.job.rank < scout.rank) {
+            self.dismiss_scout();
+            let (rank, budget) = (claim.job.rank, claim.budget.clone());
+            self.scout = Some(Scout { rank, budget, ask: Err(now) });
+        }
+        self.give_back_claim(claim);
+    }
+
+    fn dismiss_scout(&mut self) {
+        if let Some(Scout { ask: Ok((_, ticket)), .. }) = self.scout.take() {
+            self.coordinator.waiting.cancel(&ticket);
+        }
+    }
+
+    fn tend_scout(&mut self, now: Instant) {
+        let Some(scout) = &self.scout else { return };
+        // Until its step is over, a claim that was given back shows in no offer.
+        let is_settled = self.under_way.is_none() && self.ended.is_empty();
+        let serves = |it: &Arc<Service>| self.open_budget(it).as_ref() == Some(&scout.budget);
+        if !self.services.iter().any(serves) || (is_settled && self.best_offer().is_none()) {
+            self.dismiss_scout();
+        } else if scout.ask.as_ref().is_err_and(|at| *at <= now) {
+            let (budget, rank, id) = (scout.budget.clone(), scout.rank, self.new_number());
+            let ask =
+                self.ask(id, &budget, rank, false).map(|it| (id, it)).map_err(|_| now + RETRY);
+            self.scout = Some(Scout { rank, budget, ask });
+        }
+    }
+
+    /// When a claim, the scout or its permit next needs attention.
+    pub(super) fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        let claims = self.claims.values().find_map(HeldClaim::deadline);
+        let scout = self.scout.as_ref().and_then(|scout| scout.ask.as_ref().err().copied());
+        let deadlines = [claims, scout, self.spare.as_ref().map(keep_until)];
+        deadlines.into_iter().flatten().min().map(|deadline| deadline.max(now))
+    }
+
+    /// Takes the end of an ask.
+    pub fn decided(&mut self, id: u64, decision: Decision, now: Instant) {
+        let is_scout = |it: &&mut Scout| it.ask.as_ref().is_ok_and(|(asked, _)| *asked == id);
+        let unused = match (decision, self.scout.as_mut().filter(is_scout)) {
+            (Ok(granted), Some(_)) => {
+                self.scout = None;
+                self.lead.forget_turn();
+                self.spare.replace(granted)
+            }
+            (Err(_), Some(scout)) => {
+                scout.ask = Err(now + RETRY);
+                None
+            }
+            (Ok(granted), None) => self.hand_over(id, granted, now),
+            (Err(_), None) => {
+                self.give_up(id, now);
+                None
+            }
+        };
+        unused.iter().for_each(|granted| self.coordinator.waiting.give_back(granted));
+    }
+
+    /// Returns the permit if it cannot be used.
+    fn hand_over(&mut self, number: u64, granted: Granted, now: Instant) -> Option<Granted> {
+        self.lead.gap = Some(granted.gap);
+        let Some(mut claim) = self.claims.remove(&number) else { return Some(granted) };
+        claim.ticket = None;
+        let worker = claim.service.worker.clone();
+        // A permit that goes stale when its job expires keeps a late login code from being written.
+        let expires_at = claim.job.expires_in.and_then(|left| claim.step.start.checked_add(left.0));
+        let stale_at = expires_at.map_or(granted.stale_at, |it| it.min(granted.stale_at));
+        let is_late =
+            claim.deadline().is_none_or(|it| it < now) || expires_at.is_some_and(|it| it <= now);
+        let message = claim.job.body.clone().map(Message::decode).transpose();
+        let (Ok(message), false) = (message, is_late || worker.is_leaving()) else {
+            self.give_back_claim(claim);
+            return Some(granted);
+        };
+        let is_blocked = stale_at <= now || (!claim.is_try && self.is_at_bound());
+        let Some(waited) = worker.clock_at(granted.at).filter(|_| !is_blocked) else {
+            self.claims.insert(number, claim);
+            return Some(granted);
+        };
+
+        let job = claim.job;
+        let job_id = message.as_ref().map(|_| self.outbox.job_id(&job.job)).unwrap_or_default();
+        let claimed = claim.step.start..claim.durable_at.unwrap_or(now);
+        trace::queued(&job.traceparent, &job_id, job.waited.0, claimed, &granted);
+        let assignment = Assignment {
+            attempt: job.attempt.clone(),
+            account: self.outbox.account().to_owned(),
+            job_id,
+            message,
+            permit: Some(Permit {
+                id: granted.id().to_string(),
+                waited_seconds: waited.as_secs_f64(),
+                fresh_seconds: stale_at.saturating_duration_since(granted.at).as_secs_f64(),
+                cause: granted.cause.into(),
+            }),
+            traceparent: job.traceparent,
+        };
+        claim.place.assign(assignment, self.outbox.mark());
+        self.gap_began |= job.starts_gap;
+        self.lead.note_permit(granted.gap, granted.cause != Cause::Unspecified, now);
+        // A probe is no send, and one that hangs must not keep the account from sending later.
+        if !job.job.is_empty() {
+            self.unanswered.add(job.attempt, worker, Some(granted), now);
+        }
+        None
+    }
+}

@@ -1,0 +1,116 @@
+-- How a job is stored, and the indexes by state. Times are whole milliseconds, and 0 means none.
+
+local state = require('constants').state
+local keys = require('outbox.keys')
+local writes = require('outbox.writes')
+
+local jobs = {}
+
+local gather = writes.gather
+
+-- The states that go after the retention. Failed and unknown jobs wait for a person.
+jobs.FINISHED = { [state.SENT] = true, [state.CANCELLED] = true, [state.EXPIRED] = true }
+
+local LAYOUT = '<BBI4I4ddddssssHc0Hc0I4c0Hc0'
+
+local function unpack_job(id, packed)
+  local its_state, rank, spent, size, created, updated, due, expires, to, before, after, trace, key, batch, attempts,
+    notes = struct.unpack(LAYOUT, packed)
+  return {
+    id = id, key = key, batch = batch, to = to, rank = rank, trace = trace,
+    size = size, -- of its body
+    state = its_state, created = created, updated = updated, expires = expires,
+    due = due, before = before, after = after, -- its place in its line
+    attempts = attempts, spent = spent,
+    notes = notes ~= '' and cmsgpack.unpack(notes), -- what few jobs have: see `jobs.notes`
+  }
+end
+
+local function pack_job(job)
+  local notes = job.notes and next(job.notes) and cmsgpack.pack(job.notes) or ''
+  return struct.pack(LAYOUT, job.state, job.rank, job.spent, job.size, job.created, job.updated, job.due, job.expires,
+    job.to, job.before, job.after, job.trace, #job.key, job.key, #job.batch, job.batch, #job.attempts, job.attempts,
+    #notes, notes)
+end
+
+-- Makes a job of a table with its id, key, batch, to, rank, trace, size, created and expires.
+function jobs.add(outbox, job)
+  job.due, job.before, job.after, job.attempts, job.spent = 0, '', '', '', 0
+  gather(outbox, 'ZADD', keys.recipients(outbox), '0', job.to .. job.id)
+  jobs.save(outbox, job)
+end
+
+-- Holds `not_before`, `cancelled`, `retried_by`, `retry_id`, `refusals` and `refused_at`.
+function jobs.notes(job)
+  job.notes = job.notes or {}
+  return job.notes
+end
+
+-- Reads jobs in one command, for `jobs.load` to find.
+function jobs.fetch(outbox, ids)
+  if #ids == 0 then return end
+  local names, loaded = {}, outbox.loaded
+  for i = 1, #ids do names[i] = keys.job(outbox, ids[i]) end
+  local found = redis.call('MGET', unpack(names))
+  for i = 1, #ids do
+    local id = ids[i]
+    if loaded[id] == nil then loaded[id] = found[i] and unpack_job(id, found[i]) end
+  end
+end
+
+function jobs.load(outbox, id)
+  if outbox.loaded[id] == nil then jobs.fetch(outbox, { id }) end
+  return outbox.loaded[id]
+end
+
+function jobs.save(outbox, job)
+  outbox.loaded[job.id], outbox.saved[job.id], outbox.changed = job, job, true
+end
+
+-- Adds the saved jobs to a list of keys and values.
+function jobs.pack_saved(outbox, strings)
+  local size = #strings
+  for id, job in pairs(outbox.saved) do
+    strings[size + 1], strings[size + 2], size = keys.job(outbox, id), pack_job(job), size + 2
+  end
+end
+
+-- A claim leaves a job in the index of the queued, which saves a third of the writes to indexes.
+function jobs.index_of(its_state)
+  return its_state == state.SENDING and state.QUEUED or its_state
+end
+
+local function count_sending(outbox, job, change)
+  local sending = outbox.record.sending
+  local count = (sending[job.batch] or 0) + change
+  sending[job.batch] = count > 0 and count or nil
+end
+
+local function unindex(outbox, job, index)
+  gather(outbox, 'ZREM', keys.state(outbox, index), job.id)
+  if job.batch ~= '' then gather(outbox, 'ZREM', keys.state(outbox, index, job.batch), job.id) end
+  if jobs.FINISHED[index] then gather(outbox, 'ZREM', keys.ended(outbox, index), job.id) end
+end
+
+function jobs.set_state(outbox, job, new)
+  local from, to = jobs.index_of(job.state), jobs.index_of(new)
+  if job.state == state.SENDING then count_sending(outbox, job, -1) end
+  if new == state.SENDING then count_sending(outbox, job, 1) end
+  if from ~= to then
+    if from then unindex(outbox, job, from) end
+    gather(outbox, 'ZADD', keys.state(outbox, to), job.id, job.id)
+    if job.batch ~= '' then gather(outbox, 'ZADD', keys.state(outbox, to, job.batch), job.id, job.id) end
+  end
+  job.state, job.updated = new, outbox.now
+  jobs.save(outbox, job)
+end
+
+function jobs.delete(outbox, job)
+  unindex(outbox, job, job.state)
+  gather(outbox, 'ZREM', keys.recipients(outbox), job.to .. job.id)
+  gather(outbox, 'HDEL', keys.given(outbox), job.key)
+  outbox.loaded[job.id], outbox.saved[job.id] = false, nil
+  redis.call('DEL', keys.job(outbox, job.id), keys.body(outbox, job.id))
+end
+
+return jobs

@@ -1,0 +1,45 @@
+-- The keys of an outbox. Each extends the key of its record, and so lies in the same Cluster slot.
+
+local keys = {}
+
+local DIGIT = { '1', '2', '3', '4', '5', '6', '7' }
+
+local function one(word)
+  local suffix = ':' .. word
+  return function(outbox) return outbox.key .. suffix end
+end
+
+local function by_name(word)
+  local suffix = ':' .. word .. ':'
+  return function(outbox, name) return outbox.key .. suffix .. name end
+end
+
+-- A key for each state or rank, and within that for each batch.
+local function by_number(word)
+  local suffix = ':' .. word .. ':'
+  return function(outbox, number, batch)
+    if batch and batch ~= '' then return outbox.key .. suffix .. DIGIT[number] .. ':' .. batch end
+    return outbox.key .. suffix .. DIGIT[number]
+  end
+end
+
+keys.job = by_name('job') -- a packed job
+keys.body = by_name('body') -- its message, which Lua never reads
+keys.given = one('keys') -- hash: a caller's key to its job's id and the digest of its content
+keys.recipients = one('recipients') -- every job, as its recipient and its id, in the order of those
+keys.state = by_number('state') -- jobs by id; those being sent stay among the queued
+keys.ended = by_number('ended') -- jobs that go after the retention, by when they ended
+
+keys.lines = one('lines') -- hash: a rank and a recipient to the last job of that line
+keys.due = by_number('due') -- jobs that stand in a line, by when they joined it
+keys.ready = by_number('ready') -- the claimable heads of lines, by id
+keys.turns = by_number('turns') -- batches with ready jobs, by whose turn it is
+keys.delayed = by_number('delayed') -- jobs that wait for `not_before` or a backoff, by its end
+keys.expiry = one('expiry') -- queued jobs, by `expires_at`
+
+keys.leases = one('leases') -- jobs being sent, by the end of their lease
+keys.out = by_name('out') -- hash: a worker's open attempts to their job, session and start
+keys.session = by_name('session') -- a worker's newest session; claims for an older one are refused
+keys.dropped = by_name('dropped') -- a claim whose reply was lost, and which must not run late
+
+return keys

@@ -1,0 +1,82 @@
+-- Moves jobs into and out of the queue. Only the head of a line is ready, in the set of its batch,
+-- and batches with ready jobs take turns.
+
+local state = require('constants').state
+local jobs = require('outbox.jobs')
+local keys = require('outbox.keys')
+local lines = require('outbox.lines')
+local writes = require('outbox.writes')
+
+local queue = {}
+
+local call, gather = writes.call, writes.gather
+
+-- Has upkeep run no later than `time`.
+function queue.remind(outbox, time)
+  if time < outbox.record.upkeep_at then outbox.record.upkeep_at, outbox.news = time, true end
+end
+
+function queue.schedule(outbox, key, job, time)
+  gather(outbox, 'ZADD', key, time == outbox.now and outbox.now_digits or writes.digits(time), job.id)
+  queue.remind(outbox, time)
+end
+
+-- Gives a batch the last turn. With 'NX', one that has a turn keeps it.
+function queue.give_turn(outbox, rank, batch, condition)
+  outbox.record.turn = outbox.record.turn + 1
+  call(outbox, 'ZADD', keys.turns(outbox, rank), condition, writes.digits(outbox.record.turn), batch)
+end
+
+function queue.make_ready(outbox, job)
+  local ready = keys.ready(outbox, job.rank, job.batch)
+  if not writes.is_gathering(outbox, 'ZADD', ready) then queue.give_turn(outbox, job.rank, job.batch, 'NX') end
+  gather(outbox, 'ZADD', ready, job.id, job.id)
+  outbox.record.ready[job.rank] = outbox.record.ready[job.rank] + 1
+end
+
+-- Lets a queued job be claimed, once those before it in its line have ended.
+function queue.wake(outbox, job)
+  if job.due == 0 then lines.join(outbox, job) end
+  if job.before == '' then queue.make_ready(outbox, job) end
+end
+
+-- Takes a job out of whatever holds it in its present state, but for its line.
+local function unhook(outbox, job)
+  if job.state == state.SENDING then
+    gather(outbox, 'ZREM', keys.leases(outbox), job.id)
+  elseif job.state == state.QUEUED then
+    gather(outbox, 'ZREM', keys.delayed(outbox, job.rank), job.id)
+    if job.expires > 0 then gather(outbox, 'ZREM', keys.expiry(outbox), job.id) end
+    local ready = keys.ready(outbox, job.rank, job.batch)
+    if call(outbox, 'ZREM', ready, job.id) == 1 then
+      outbox.record.ready[job.rank] = outbox.record.ready[job.rank] - 1
+      if call(outbox, 'EXISTS', ready) == 0 then call(outbox, 'ZREM', keys.turns(outbox, job.rank), job.batch) end
+    end
+  end
+end
+
+function queue.finish(outbox, job, new)
+  unhook(outbox, job)
+  local head = job.due > 0 and lines.leave(outbox, job)
+  if head then queue.make_ready(outbox, head) end
+  if jobs.FINISHED[new] then
+    gather(outbox, 'ZADD', keys.ended(outbox, new), outbox.now_digits, job.id)
+    queue.remind(outbox, outbox.now + outbox.record.retention)
+  end
+  jobs.set_state(outbox, job, new)
+end
+
+-- Queues a job, claimable from `from`. One that was being sent keeps its place at the head of its line.
+function queue.add(outbox, job, from)
+  if job.notes and job.notes.cancelled then return queue.finish(outbox, job, state.CANCELLED) end
+  unhook(outbox, job)
+  jobs.set_state(outbox, job, state.QUEUED)
+  if job.expires > 0 then queue.schedule(outbox, keys.expiry(outbox), job, job.expires) end
+  if from > outbox.now then
+    queue.schedule(outbox, keys.delayed(outbox, job.rank), job, from)
+  else
+    queue.wake(outbox, job)
+  end
+end
+
+return queue

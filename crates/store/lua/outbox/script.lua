@@ -1,0 +1,87 @@
+-- What every script of the outbox shares: it opens each account's outbox, acts on it, and commits it.
+--
+-- KEYS  the records of the outboxes
+-- ARGV  for each, one request in MessagePack, with `account`, `caller` and `mark` around its `body`;
+--       then any bytes that the script takes
+-- Returns for each a reply in MessagePack: its `body` and `mark`, or an `error` that is this account's
+-- alone, or that it `needs_upgrade`.
+
+local constants = require('constants')
+local format_1 = require('outbox.format_1')
+local jobs = require('outbox.jobs')
+local marks = require('outbox.marks')
+local writes = require('outbox.writes')
+
+local script = {}
+
+local function new_record(now)
+  return {
+    format = constants.OUTBOX_FORMAT,
+    mark = { sends = 0, changes = 0 },
+    last_id = now, -- ids start from the clock, so that one from before a wipe names no later job
+    turn = 0, -- orders the batches
+    ready = { 0, 0, 0 }, -- claimable jobs, by rank
+    sending = {}, -- how many jobs are being sent, by batch
+    skipped = 0, -- normal jobs claimed while a bulk one waited
+    bulk_from = 0, bulk_gap = 0, bulk_at = 0, -- the claim that began `bulk_gap`, its length, and its end
+    sent_at = 0, -- the last 2xx
+    failures = 0, doubt = 0,
+    halts = {}, -- by token fingerprint, or '*' for the whole account
+    unanswered = {}, -- by coordinator: see `outbox.obstacles`
+    retention = 0, upkeep_at = constants.NEVER,
+  }
+end
+
+local function open(key, now)
+  local stored = redis.call('GET', key)
+  local record = stored and cmsgpack.unpack(stored) or new_record(now)
+  if record.format ~= constants.OUTBOX_FORMAT then error('the outbox is in an unknown format', 0) end
+  return {
+    key = key, now = now, now_digits = writes.digits(now), record = record, is_new = not stored,
+    was_ready = { unpack(record.ready) },
+    loaded = {}, saved = {}, lasts = {}, gathered = {}, strings = {}, lost = {},
+    changed = false, -- whether anything is to be written
+    news = false, -- whether other coordinators should look again
+    recall = false, -- whether they should give back the claims that they hold
+  }
+end
+
+local function commit(outbox, request)
+  local strings, ready = outbox.strings, outbox.record.ready
+  jobs.pack_saved(outbox, strings)
+  writes.send_all(outbox)
+  redis.call('MSET', outbox.key, cmsgpack.pack(outbox.record), unpack(strings))
+  local news = outbox.news or outbox.recall or #outbox.lost > 0
+  for rank = 1, #ready do news = news or (ready[rank] > 0 and outbox.was_ready[rank] == 0) end
+  if news then
+    local hint = { account = request.account, caller = request.caller, recall = outbox.recall, lost = outbox.lost }
+    redis.call('PUBLISH', constants.OUTBOX_CHANNEL, cmsgpack.pack(hint))
+  end
+end
+
+local function serve(act, is_upgrade, call, index)
+  local outbox, request = open(call.keys[index], call.now), cmsgpack.unpack(call.args[index])
+  if not is_upgrade then
+    if format_1.remains(outbox) then return { needs_upgrade = true } end
+    marks.check(outbox, request.mark)
+  end
+  outbox.caller = request.caller
+  local body = act(outbox, request.body, call)
+  if outbox.changed then commit(outbox, request) end
+  return { body = body, mark = outbox.record.mark }
+end
+
+-- Makes a script of `act(outbox, body, call)`, where `call` holds the `keys` and `args` of the whole call.
+function script.of(act, is_upgrade)
+  return function(keys, args, now)
+    local call, replies = { keys = keys, args = args, now = math.floor(now) }, {}
+    for index = 1, #keys do
+      local ok, reply = pcall(serve, act, is_upgrade, call, index)
+      if not ok then reply = { error = type(reply) == 'table' and reply.err or reply } end
+      replies[index] = cmsgpack.pack(reply)
+    end
+    return replies
+  end
+end
+
+return script

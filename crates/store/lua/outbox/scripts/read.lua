@@ -1,0 +1,23 @@
+-- Reads a page of jobs. The request is a `Selection` of `src/outbox/jobs.rs`.
+
+local attempts = require('outbox.attempts')
+local keys = require('outbox.keys')
+local script = require('outbox.script')
+local selection = require('outbox.selection')
+
+-- The messages of one page, which must not hold Redis up.
+local MOST_BYTES = 1000000
+
+return script.of(function(outbox, pick)
+  local page, after = selection.page(outbox, pick)
+  local rows, bytes = {}, 0
+  for i, job in ipairs(page) do
+    rows[i] = {
+      id = job.id, batch = job.batch, body = redis.call('GET', keys.body(outbox, job.id)), state = job.state,
+      created = job.created, updated = job.updated, spent = job.spent, attempts = attempts.of(job),
+    }
+    bytes = bytes + job.size
+    if bytes > MOST_BYTES then return { jobs = rows, after = tonumber(job.id) } end
+  end
+  return { jobs = rows, after = after }
+end)

@@ -1,0 +1,39 @@
+-- Counts the jobs of an account or of one batch. The reply is a `Tally` of `src/outbox/tally.rs`.
+
+local constants = require('constants')
+local claims = require('outbox.claims')
+local keys = require('outbox.keys')
+local obstacles = require('outbox.obstacles')
+local script = require('outbox.script')
+local writes = require('outbox.writes')
+
+local state = constants.state
+
+local function count_states(outbox, batch)
+  local counts = {}
+  for each = state.QUEUED, state.EXPIRED do counts[each] = redis.call('ZCARD', keys.state(outbox, each, batch)) end
+  counts[state.SENDING] = batch == '' and redis.call('ZCARD', keys.leases(outbox)) or outbox.record.sending[batch] or 0
+  counts[state.QUEUED] = counts[state.QUEUED] - counts[state.SENDING]
+  return counts
+end
+
+-- The jobs sent since `time`, and how long ago the first of them was.
+local function sent_since(outbox, time)
+  local sent, from = keys.ended(outbox, state.SENT), '(' .. writes.digits(time)
+  local first = redis.call('ZRANGE', sent, from, '+inf', 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')[2]
+  return { redis.call('ZCOUNT', sent, from, '+inf'), outbox.now - (first or outbox.now) }
+end
+
+return script.of(function(outbox, request)
+  local due, offers, oldest, lately = {}, {}, outbox.now, outbox.now - request.lately
+  for rank = constants.rank.URGENT, constants.rank.BULK do
+    due[rank] = redis.call('ZCARD', keys.due(outbox, rank))
+    oldest = math.min(oldest, redis.call('ZRANGE', keys.due(outbox, rank), '0', '0', 'WITHSCORES')[2] or oldest)
+  end
+  for i, token in ipairs(request.tokens) do offers[i] = claims.offer(outbox, token) end
+  return {
+    states = count_states(outbox, request.batch), due = due, oldest_wait = outbox.now - oldest,
+    sent_lately = sent_since(outbox, lately)[1], sent_in_backlog = sent_since(outbox, math.max(lately, oldest)),
+    offers = offers, held = outbox.record.held or false, obstacle = obstacles.latest(outbox),
+  }
+end)

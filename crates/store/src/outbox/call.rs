@@ -1,0 +1,190 @@
+//! What every call of an outbox's script shares. `lua/outbox/script.lua` is its other half.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use parking_lot::Mutex;
+use ritmo_proto::Mark;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{Outbox, steps::Steps};
+use crate::{
+    Store, StoreError,
+    link::Primary,
+    script::{Script, WhenFull},
+};
+
+static UPGRADE: LazyLock<Script> =
+    LazyLock::new(|| Script::new("upgrade", "outbox.scripts.upgrade", WhenFull::Runs));
+
+/// What the outboxes of one store share.
+pub(crate) struct Shared {
+    /// Tells this store from those of other coordinators.
+    caller: String,
+    /// By account, the newest mark that is known to have been durable.
+    marks: Mutex<HashMap<String, Mark>>,
+    pub(super) steps: Steps,
+    /// One call at a time leaves Redis free for the accounts that have been upgraded.
+    upgrading: tokio::sync::Mutex<()>,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        let (marks, steps, upgrading) = Default::default();
+        Self { caller: format!("{:x}", fastrand::u64(..)), marks, steps, upgrading }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(remote = "Mark")]
+struct MarkLayout {
+    sends: u64,
+    changes: u64,
+}
+
+#[derive(Serialize)]
+struct Request<'a, B> {
+    account: &'a str,
+    caller: &'a str,
+    #[serde(with = "MarkLayout")]
+    mark: Mark,
+    body: &'a B,
+}
+
+#[derive(Deserialize)]
+struct Reply<B> {
+    body: Option<B>,
+    #[serde(default, with = "MarkLayout")]
+    mark: Mark,
+    error: Option<String>,
+    #[serde(default)]
+    needs_upgrade: bool,
+}
+
+/// What a script has told every coordinator about an outbox.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+pub struct Change {
+    pub account: String,
+    caller: String,
+    /// A job that is claimed has been cancelled, so claims that are held must go back.
+    pub recall: bool,
+    /// Attempts that never reached their worker, whose permits are unused.
+    pub lost: Vec<String>,
+}
+
+impl Store {
+    /// Reads the payload of a [`crate::Hint::Outbox`].
+    pub fn change(&self, hint: &[u8]) -> Option<Change> {
+        rmp_serde::from_slice(hint).ok()
+    }
+
+    /// Whether it came of this store's own dispatch, whose reply has said the same.
+    pub fn has_caused(&self, change: &Change) -> bool {
+        change.caller == self.1.caller
+    }
+}
+
+/// Writes that Redis has made, and that count only once they are confirmed.
+#[must_use]
+pub struct Written {
+    outbox: Outbox,
+    primary: Primary,
+    mark: Mark,
+}
+
+impl Written {
+    pub async fn confirm(self) -> Result<(), StoreError> {
+        if self.primary.confirm().await? {
+            self.outbox.remember(self.mark);
+        }
+        Ok(())
+    }
+}
+
+impl Outbox {
+    /// The newest mark that is known to have been durable.
+    pub fn mark(&self) -> Mark {
+        self.store.1.marks.lock().get(&self.account).copied().unwrap_or_default()
+    }
+
+    /// From now on, an outbox that is behind `mark` is held.
+    pub fn remember(&self, mark: Mark) {
+        let mut marks = self.store.1.marks.lock();
+        match marks.get_mut(&self.account) {
+            Some(known) => *known = known.join(mark),
+            None => _ = marks.insert(self.account.clone(), mark),
+        }
+    }
+
+    /// Why Redis could not confirm an enqueue or a claim now, if it could not.
+    pub async fn can_confirm(&self) -> Result<(), StoreError> {
+        self.store.0.primary(&self.key).await?.can_confirm()
+    }
+
+    /// A caller who does not `sign` the request hears of its changes as the other coordinators do.
+    pub(super) fn request(&self, body: &impl Serialize, sign: bool) -> Result<Vec<u8>, StoreError> {
+        let caller = if sign { &self.store.1.caller } else { "" };
+        let request = Request { account: &self.account, caller, mark: self.mark(), body };
+        rmp_serde::to_vec_named(&request).map_err(|error| StoreError::Script(error.to_string()))
+    }
+
+    /// Reads a reply. After `None` the script has done nothing, and is to be called again.
+    pub(super) async fn open<B: DeserializeOwned>(
+        &self,
+        reply: &[u8],
+        primary: Primary,
+    ) -> Result<Option<(B, Written)>, StoreError> {
+        let Some((body, mark)) = read(reply)? else { return self.upgrade().await.map(|()| None) };
+        Ok(Some((body, Written { outbox: self.clone(), primary, mark })))
+    }
+
+    /// Runs a script on this outbox alone. `bytes` follow the request as further arguments.
+    pub(super) async fn run<B: DeserializeOwned>(
+        &self,
+        script: &Script,
+        body: &impl Serialize,
+        bytes: &[&[u8]],
+    ) -> Result<(B, Written), StoreError> {
+        loop {
+            let (reply, primary) = self.send(script, &self.request(body, false)?, bytes).await?;
+            if let Some(opened) = self.open(&reply, primary).await? {
+                return Ok(opened);
+            }
+        }
+    }
+
+    pub(super) async fn send(
+        &self,
+        script: &Script,
+        request: &[u8],
+        bytes: &[&[u8]],
+    ) -> Result<(Vec<u8>, Primary), StoreError> {
+        let fill = |command: &mut redis::Cmd| _ = command.arg(request).arg(bytes);
+        let call = async |primary: Primary| {
+            let (reply,): (Vec<u8>,) = primary.run(script, &[&self.key], fill).await?;
+            Ok((reply, primary))
+        };
+        self.store.0.on_primary(&self.key, |primary| call(primary)).await
+    }
+
+    /// Moves the outbox from format 1, a few jobs a call.
+    async fn upgrade(&self) -> Result<(), StoreError> {
+        while !self.upgrade_some().await? {}
+        Ok(())
+    }
+
+    /// Returns whether the outbox is done.
+    pub(super) async fn upgrade_some(&self) -> Result<bool, StoreError> {
+        let _turn = self.store.1.upgrading.lock().await;
+        let (reply, _) = self.send(&UPGRADE, &self.request(&(), false)?, &[]).await?;
+        Ok(read(&reply)?.is_some_and(|(done, _)| done))
+    }
+}
+
+fn read<B: DeserializeOwned>(reply: &[u8]) -> Result<Option<(B, Mark)>, StoreError> {
+    match rmp_serde::from_slice(reply) {
+        Ok(Reply { error: Some(error), .. }) => Err(StoreError::Script(error)),
+        Ok(Reply { needs_upgrade: true, .. }) => Ok(None),
+        Ok(Reply { body: Some(body), mark, .. }) => Ok(Some((body, mark))),
+        _ => Err(StoreError::malformed()),
+    }
+}
