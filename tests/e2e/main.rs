@@ -19,6 +19,7 @@ mod durability;
 mod halts;
 mod harness;
 mod jobs;
+mod managed_redis;
 mod order;
 mod outcomes;
 mod permits;

@@ -40,7 +40,7 @@ impl Script {
         Self::of_source(name, when_full, &format!("return require('{module}')\n"))
     }
 
-    fn of_source(name: &'static str, when_full: WhenFull, source: &str) -> Self {
+    pub fn of_source(name: &'static str, when_full: WhenFull, source: &str) -> Self {
         let mut modules = Vec::new();
         add_module("clock", &mut modules);
         requires(source).for_each(|module| add_module(module, &mut modules));

@@ -15,12 +15,17 @@ pub struct Certificates {
 
 impl Certificates {
     pub fn generate() -> Self {
+        Self::naming(&["localhost", "127.0.0.1"])
+    }
+
+    /// With a certificate for these names alone.
+    pub fn naming(names: &[&str]) -> Self {
         let mut ca = CertificateParams::default();
         ca.distinguished_name.push(DnType::CommonName, "Ritmo test CA");
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
-        let names = ["localhost".to_owned(), "127.0.0.1".to_owned()];
+        let names: Vec<_> = names.iter().map(ToString::to_string).collect();
         let cert = CertificateParams::new(names).unwrap().signed_by(&key, &ca).unwrap();
 
         let dir = TempDir::new().unwrap();

@@ -21,7 +21,7 @@ pub use link::Link;
 pub use port::Port;
 pub use process::Process;
 pub use redis_server::Redis;
-pub use redis_set::{ACL_RULES, RedisSet, RedisSetBuilder, Topology};
+pub use redis_set::{ACL_RULES, RedisSet, RedisSetBuilder, SlotMove, Topology};
 use tokio::runtime::Runtime;
 pub use waiting::{PATIENCE, block_until, eventually};
 

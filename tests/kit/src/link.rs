@@ -8,11 +8,14 @@ use tokio::{
         TcpListener, TcpStream,
         tcp::{ReadHalf, WriteHalf},
     },
-    sync::watch,
+    sync::{mpsc, watch},
     task::{AbortHandle, JoinSet},
+    time::{Instant, sleep_until},
 };
 
 use crate::background;
+
+const CHUNKS_ON_THE_WAY: usize = 1024;
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Faults {
@@ -21,11 +24,14 @@ struct Faults {
     swallows_requests: bool,
     swallows_answers: bool,
     delay: Duration,
+    /// A delay that is no fault, and so is never healed.
+    distance: Duration,
 }
 
 /// The network between clients and one server. Dropping it closes every connection.
 pub struct Link {
     address: SocketAddr,
+    server: watch::Sender<SocketAddr>,
     faults: watch::Sender<Faults>,
     task: AbortHandle,
 }
@@ -38,19 +44,35 @@ impl Link {
         let listener = TcpListener::from_std(listener).unwrap();
         let address = listener.local_addr().unwrap();
         let (faults, watched) = watch::channel(Faults::default());
+        let (server, target) = watch::channel(server);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, server, watched.clone()));
+                connections.spawn(carry(client, *target.borrow(), watched.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Self { address, faults, task: task.abort_handle() }
+        Self { address, server, faults, task: task.abort_handle() }
     }
 
     /// Where clients connect in place of the server.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Where new connections go.
+    pub fn server(&self) -> SocketAddr {
+        *self.server.borrow()
+    }
+
+    /// Leads new connections to another server, and leaves the open ones as they are.
+    pub fn redirect(&self, server: SocketAddr) {
+        self.server.send_replace(server);
+    }
+
+    /// Puts the server so far away, there and back.
+    pub fn set_round_trip(&self, round_trip: Duration) {
+        self.faults.send_modify(|faults| faults.distance = round_trip / 2);
     }
 
     /// Closes the open connections. New ones work.
@@ -77,8 +99,9 @@ impl Link {
 
     /// Ends the black hole and the delay.
     pub fn heal(&self) {
-        self.faults
-            .send_modify(|faults| *faults = Faults { cuts: faults.cuts, ..Faults::default() });
+        self.faults.send_modify(|faults| {
+            *faults = Faults { cuts: faults.cuts, distance: faults.distance, ..Faults::default() };
+        });
     }
 }
 
@@ -111,26 +134,40 @@ async fn carry(
     }
 }
 
+/// Chunks are on their way side by side, so a delay does not narrow the link.
 async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     faults: &watch::Receiver<Faults>,
     swallows: fn(&Faults) -> bool,
 ) -> io::Result<()> {
-    let mut chunk = vec![0; 64 * 1024];
-    let mut lost = false;
-    loop {
-        let length = from.read(&mut chunk).await.unwrap_or(0);
-        let now = *faults.borrow();
-        lost |= swallows(&now);
-        if !lost && !now.delay.is_zero() {
-            tokio::time::sleep(now.delay).await;
+    let (depart, mut arrive) = mpsc::channel(CHUNKS_ON_THE_WAY);
+    let read = async move {
+        let (mut chunk, mut lost) = (vec![0; 64 * 1024], false);
+        loop {
+            let length = from.read(&mut chunk).await.unwrap_or(0);
+            let now = *faults.borrow();
+            lost |= swallows(&now);
+            if !lost {
+                let due = Instant::now() + now.distance + now.delay;
+                let _ = depart.send((due, chunk[..length].to_vec())).await;
+            }
+            if length == 0 {
+                return Ok(());
+            }
         }
-        match (length, lost) {
-            (0, true) => return Ok(()),
-            (0, false) => return to.shutdown().await,
-            (_, true) => {}
-            (_, false) => to.write_all(&chunk[..length]).await?,
+    };
+    let write = async {
+        while let Some((due, chunk)) = arrive.recv().await {
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
+            match &chunk[..] {
+                [] => to.shutdown().await?,
+                bytes => to.write_all(bytes).await?,
+            }
         }
-    }
+        Ok(())
+    };
+    tokio::try_join!(read, write).map(drop)
 }

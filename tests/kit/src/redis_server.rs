@@ -33,6 +33,48 @@ impl Redis {
         Self::configured(Port::reserve(), "", options, None)
     }
 
+    /// Starts a replica of this one, with `options`, and waits until it has its copy.
+    pub fn add_replica(&self, options: &[&str]) -> Self {
+        let replica = Self::with(options);
+        replica.follow(self.address());
+        let listed = format!("port={},state=online", replica.port);
+        block_until("the replica has its copy", || self.says(&["INFO"], &listed));
+        replica
+    }
+
+    /// Makes it a replica of the server at `primary`.
+    pub fn follow(&self, primary: SocketAddr) {
+        self.query::<()>(&["REPLICAOF", "127.0.0.1", &primary.port().to_string()]).unwrap();
+    }
+
+    pub fn promote(&self) {
+        self.query::<()>(&["REPLICAOF", "NO", "ONE"]).unwrap();
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.says(&["INFO"], "role:master")
+    }
+
+    /// How often it has run a command, such as `wait`.
+    pub fn calls_of(&self, command: &str) -> u64 {
+        let stats: String = self.query(&["INFO", "commandstats"]).unwrap();
+        let rest = stats.split(&format!("cmdstat_{command}:calls=")).nth(1);
+        rest.and_then(|rest| rest.split(',').next()?.parse().ok()).unwrap_or(0)
+    }
+
+    /// Stops its fsyncs. The result cuts the power: it kills Redis, and drops all that was appended since.
+    pub fn stop_syncing(&self) -> impl FnOnce() {
+        self.query::<()>(&["CONFIG", "SET", "appendfsync", "no"]).unwrap();
+        let files = fs::read_dir(self.dir.path().join("appendonlydir")).unwrap();
+        let open = |path| fs::File::options().write(true).open(path).unwrap();
+        let files = files.map(|file| open(file.unwrap().path()));
+        let synced: Vec<_> = files.map(|file| (file.metadata().unwrap().len(), file)).collect();
+        move || {
+            self.kill();
+            synced.iter().for_each(|(length, file)| file.set_len(*length).unwrap());
+        }
+    }
+
     /// `config` goes into a file, where Sentinel's changes to it survive a restart.
     pub(crate) fn configured(
         port: Port,
@@ -41,7 +83,10 @@ impl Redis {
         password: Option<&'static str>,
     ) -> Self {
         let dir = TempDir::new().unwrap();
-        let basics = format!("bind 127.0.0.1\nport {port}\nunixsocket redis.sock\nsave \"\"\n");
+        let basics = format!(
+            "bind 127.0.0.1\nport {port}\nunixsocket redis.sock\nsave \"\"\n\
+             repl-diskless-sync-delay 0\n"
+        );
         fs::write(dir.path().join("redis.conf"), basics + config).unwrap();
         let options: Vec<_> = options.iter().map(ToString::to_string).collect();
         let redis = Self { process: spawn(&dir, &options).into(), options, password, port, dir };

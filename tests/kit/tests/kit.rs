@@ -30,9 +30,10 @@ fn a_connection_that_lost_an_answer_stays_silent_and_a_new_one_works() {
 
 #[test]
 fn a_planned_failover_changes_the_primary() {
-    for topology in [Topology::Sentinel, Topology::ReplicatedCluster] {
+    for topology in [Topology::OneAddress, Topology::Sentinel, Topology::ReplicatedCluster] {
         let set = RedisSet::builder(topology).linked().start();
         set.fail_over(0);
+        set.reunite();
         block_until("the primary is demoted", || set.nodes[0].says(&["INFO"], "role:slave"));
         set.await_health();
     }

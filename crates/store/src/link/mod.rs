@@ -150,8 +150,8 @@ impl Link {
         };
         let mut findings = Vec::from_iter(format.err().map(fault));
         for node in nodes {
-            match node {
-                Ok(node) => findings.extend(node.findings()),
+            match node.and_then(|node| node.findings()) {
+                Ok(found) => findings.extend(found),
                 Err(error) => findings.push(fault(error)),
             }
         }

@@ -54,12 +54,13 @@ impl Monitor {
     }
 
     pub async fn run(mut self) {
+        let mut allowed_silence = SILENCE;
         loop {
             let Watched(node) = &Watched(self.connect().await);
             let mut has_served = false;
             let cause = tokio::select! {
                 cause = node.until_ended() => cause,
-                cause = node.until_silent() => cause,
+                cause = node.until_silent(&mut allowed_silence) => cause,
                 cause = node.barrier.run(node.health.subscribe(), &node.identity) => cause,
                 Err(cause) = self.attend(node, &mut has_served) => cause,
             };
@@ -155,9 +156,10 @@ impl Monitor {
         if has_changed {
             self.keys = record::keys_in(&shard.slots);
         }
-        let mut get_settings = redis::cmd("CONFIG");
+        let (get_info, mut get_settings) = (redis::cmd("INFO"), redis::cmd("CONFIG"));
         get_settings.arg("GET").arg("*appendfsync*");
-        let (info, settings) = tokio::join!(node.info(), node.command(&get_settings));
+        let (info, settings) =
+            tokio::join!(node.command::<Info>(&get_info), node.command(&get_settings));
         let (info, settings) = (info?, unless_refused(settings)?.unwrap_or_else(HashMap::new));
         is_usable(&info)?;
         if !info.is_still(&node.identity) {

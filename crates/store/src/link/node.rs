@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -49,7 +49,6 @@ pub(super) struct Node {
     ended: Arc<SetOnce<StoreError>>,
     open_calls: AtomicUsize,
     answered: AtomicBool,
-    round_trip_ms: AtomicU64,
     takes_functions: AtomicBool,
     /// When each function was last loaded, so that calls which all miss it load it once.
     loaded: Mutex<HashMap<&'static str, Instant>>,
@@ -93,7 +92,6 @@ impl Node {
         let mut connection =
             Client::open(target)?.get_multiplexed_async_connection_with_config(&config).await?;
         connection.subscribe(&[keys::OUTBOX_CHANNEL, keys::REGISTRY_CHANNEL]).await?;
-        let started = Instant::now();
         let info: Info = redis::cmd("INFO").query_async(&mut connection).await?;
         Ok(Self {
             shared,
@@ -105,7 +103,6 @@ impl Node {
             ended,
             open_calls: AtomicUsize::new(0),
             answered: AtomicBool::new(false),
-            round_trip_ms: AtomicU64::new(started.elapsed().as_millis() as u64),
             takes_functions: AtomicBool::new(true),
             loaded: Mutex::default(),
         })
@@ -124,19 +121,22 @@ impl Node {
         self.ended.wait().await.clone()
     }
 
-    /// Returns once calls have waited in silence for too long.
-    pub async fn until_silent(&self) -> StoreError {
-        let mut silent = Duration::ZERO;
-        loop {
+    /// Returns once calls have waited in silence for as long as is `allowed`. That doubles for the
+    /// next connection, so a Redis that is only overloaded gets its work done in the end.
+    pub async fn until_silent(&self, allowed: &mut Duration) -> StoreError {
+        let (mut silent, mut calm) = (Duration::ZERO, Duration::ZERO);
+        while silent < *allowed {
             sleep(TICK).await;
-            let is_silent =
-                !self.answered.swap(false, Relaxed) && self.open_calls.load(Relaxed) > 0;
+            let is_waiting = self.open_calls.load(Relaxed) > 0;
+            let is_silent = !self.answered.swap(false, Relaxed) && is_waiting;
             silent = if is_silent { silent + TICK } else { Duration::ZERO };
-            let usual = Duration::from_millis(self.round_trip_ms.load(Relaxed));
-            if silent >= (4 * usual).clamp(SILENCE, PATIENCE) {
-                return StoreError::unavailable(format!("no answer within {silent:?}"));
+            calm = if silent < SILENCE / 2 { calm + TICK } else { Duration::ZERO };
+            if calm >= PATIENCE {
+                *allowed = SILENCE;
             }
         }
+        *allowed = PATIENCE.min(2 * *allowed);
+        StoreError::unavailable(format!("no answer within {silent:?}"))
     }
 
     /// The outer error says that the connection has ended, and the inner one is Redis's answer.
@@ -162,13 +162,6 @@ impl Node {
 
     pub async fn command<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         Ok(self.call(command).await??)
-    }
-
-    pub async fn info(&self) -> Result<Info, StoreError> {
-        let started = Instant::now();
-        let info = self.command(&redis::cmd("INFO")).await?;
-        self.round_trip_ms.store(started.elapsed().as_millis() as u64, Relaxed);
-        Ok(info)
     }
 
     /// Runs `script` once. It is sent again only where Redis says that it did not have it.
@@ -237,8 +230,9 @@ impl Node {
         }
     }
 
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn findings(&self) -> Result<Vec<Finding>, StoreError> {
+        self.alive()?;
         let allow_job_loss = self.shared.config.allow_job_loss;
-        self.health.borrow().findings(&self.address, self.barrier.is_stalled(), allow_job_loss)
+        Ok(self.health.borrow().findings(&self.address, self.barrier.is_stalled(), allow_job_loss))
     }
 }

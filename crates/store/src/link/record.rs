@@ -20,7 +20,7 @@ pub(super) const FAILOVER_TAKES: Duration = Duration::from_secs(60);
 /// A Cluster's shard keeps copies, since the slot of any one may be on the move.
 const CLUSTER_COPIES: usize = 3;
 /// Enough numbered keys for every slot to have one.
-const NUMBERS: u32 = 1 << 17;
+pub(super) const NUMBERS: u32 = 1 << 18;
 
 /// The record's keys: the first numbered ones that lie in `slots`, so every coordinator finds the same.
 pub(super) fn keys_in(slots: &[RangeInclusive<u16>]) -> Vec<String> {

@@ -1,10 +1,15 @@
 //! The Redis processes behind one `redis.url`: one alone, a Sentinel set or a Cluster.
 
-use std::{net::SocketAddr, path::Path, time::Instant};
+mod resharding;
+mod roles;
 
-use crate::{Certificates, Link, PATIENCE, Port, Redis, block_until};
+use std::{net::SocketAddr, path::Path};
 
-/// What the ACL user of a secured set may do. docs/operations.md gives operators the same rules.
+pub use resharding::SlotMove;
+
+use crate::{Certificates, Link, Port, Redis, block_until};
+
+/// What the ACL user of a secured set may do. docs/redis.md gives operators the same rules.
 pub const ACL_RULES: &str = "~ritmo:* &ritmo:* +@all -@dangerous +info +config|get";
 const ROOT_PASSWORD: &str = "root-password";
 const GROUP: &str = "ritmo";
@@ -18,6 +23,8 @@ const SECURED_DOWN_AFTER_MS: u32 = 15_000;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Topology {
     Single,
+    /// A primary and a replica behind one address, as a cloud sells them.
+    OneAddress,
     /// A primary, two replicas and three sentinels.
     Sentinel,
     /// Three shards with no replicas.
@@ -40,6 +47,8 @@ pub struct RedisSet {
     pub sentinels: Vec<Redis>,
     /// One before each node, if the set is [linked](RedisSetBuilder::linked).
     pub links: Vec<Link>,
+    /// The one address, in [`Topology::OneAddress`].
+    pub front: Option<Link>,
     /// The ports of the cluster bus, which stay reserved while a node is down.
     buses: Vec<Port>,
     certificates: Option<Certificates>,
@@ -49,6 +58,11 @@ impl RedisSetBuilder {
     /// TLS only, an ACL user with [`ACL_RULES`], and a password on the sentinels.
     pub fn secured(self) -> Self {
         Self { certificates: Some(Certificates::generate()), ..self }
+    }
+
+    /// The same, with a certificate that has this name and no address.
+    pub fn secured_as(self, name: &str) -> Self {
+        Self { certificates: Some(Certificates::naming(&[name])), ..self }
     }
 
     /// Clients, replicas and sentinels reach each node through a [`Link`].
@@ -61,6 +75,7 @@ impl RedisSetBuilder {
         let mut set = RedisSet { certificates, ..RedisSet::empty(topology) };
         match topology {
             Topology::Single => set.add_node(linked, |_| String::new()),
+            Topology::OneAddress => set.form_pair(linked),
             Topology::Sentinel => set.form_sentinel_set(linked),
             Topology::Cluster => set.form_cluster(linked, 3),
             Topology::ReplicatedCluster => set.form_cluster(linked, 6),
@@ -84,19 +99,29 @@ impl RedisSet {
 
     /// The value for `redis.url`, with the user and its password if the set is secured.
     pub fn url(&self) -> String {
-        let (scheme, user) = match self.certificates {
-            Some(_) => ("rediss", format!("ritmo:{}@", Self::PASSWORD)),
-            None => ("redis", String::new()),
-        };
+        let (scheme, user) = self.scheme_and_user();
         let join = |all: Vec<SocketAddr>| {
             all.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
         };
         let nodes = join((0..self.nodes.len()).map(|node| self.address(node)).collect());
         let sentinels = join(self.sentinels.iter().map(Redis::address).collect());
         match self.topology {
-            Topology::Single => format!("{scheme}://{user}{nodes}"),
+            Topology::Single | Topology::OneAddress => self.plain_url(),
             Topology::Sentinel => format!("{scheme}+sentinel://{user}{sentinels}/{GROUP}"),
             _ => format!("{scheme}+cluster://{user}{nodes}"),
+        }
+    }
+
+    /// A URL that names one server, and says nothing of the topology.
+    pub fn plain_url(&self) -> String {
+        let (scheme, user) = self.scheme_and_user();
+        format!("{scheme}://{user}{}", self.front.as_ref().map_or(self.address(0), Link::address))
+    }
+
+    fn scheme_and_user(&self) -> (&str, String) {
+        match self.certificates {
+            Some(_) => ("rediss", format!("ritmo:{}@", Self::PASSWORD)),
+            None => ("redis", String::new()),
         }
     }
 
@@ -107,82 +132,12 @@ impl RedisSet {
 
     /// The running nodes that call themselves primary.
     pub fn primaries(&self) -> Vec<&Redis> {
-        self.nodes.iter().filter(|node| node.says(&["INFO"], "role:master")).collect()
-    }
-
-    /// Starts a planned failover, of the given shard in a Cluster.
-    pub fn fail_over(&self, shard: usize) {
-        block_until("a failover starts", || match self.sentinels.first() {
-            Some(sentinel) => sentinel.query::<()>(&["SENTINEL", "FAILOVER", GROUP]).is_ok(),
-            None => (self.nodes.iter().skip(shard).step_by(SHARDS.len()))
-                .any(|node| node.query::<()>(&["CLUSTER", "FAILOVER"]).is_ok()),
-        });
-    }
-
-    /// Has a replica take over from a dead primary now, as its peers would after their wait.
-    pub fn replace(&self, dead: &Redis) {
-        let index = self.nodes.iter().position(|node| node.address() == dead.address()).unwrap();
-        let heir = &self.nodes[(index + SHARDS.len()) % self.nodes.len()];
-        let shards = if self.sentinels.is_empty() { SHARDS.len() } else { 1 };
-        block_until("a replica takes over", || {
-            let done = self.primaries().len() == shards;
-            if !done {
-                let _ = match self.sentinels.first() {
-                    Some(sentinel) => sentinel.query::<()>(&["SENTINEL", "FAILOVER", GROUP]),
-                    None => heir.query::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]),
-                };
-            }
-            done
-        });
-    }
-
-    /// Waits until every node runs, has its role, and is known to its peers.
-    pub fn await_health(&self) {
-        let start = Instant::now();
-        block_until("the Redis nodes agree on their roles", || {
-            let healthy = self.is_healthy();
-            if !healthy && start.elapsed() >= PATIENCE {
-                self.nodes.iter().chain(&self.sentinels).for_each(Redis::print_log);
-            }
-            healthy
-        });
-    }
-
-    fn is_healthy(&self) -> bool {
-        let count = |part| self.nodes.iter().filter(|node| node.says(&["INFO"], part)).count();
-        let (primaries, synced) = (count("role:master"), count("master_link_status:up"));
-        let agreed = match self.topology {
-            Topology::Single => true,
-            Topology::Sentinel => {
-                primaries == 1 && self.sentinels.iter().all(|one| self.sees_all(one))
-            }
-            _ => self.nodes.iter().all(|node| {
-                let view = node.query::<String>(&["CLUSTER", "NODES"]).unwrap_or_default();
-                node.says(&["CLUSTER", "INFO"], "cluster_state:ok")
-                    && node.says(&["CLUSTER", "INFO"], "cluster_slots_ok:16384")
-                    && view.matches("master").count() == SHARDS.len()
-                    && view.matches("slave").count() == self.nodes.len() - SHARDS.len()
-                    && !view.contains("fail")
-            }),
-        };
-        let info = |node: &Redis| node.query::<String>(&["INFO"]).unwrap_or_default();
-        let online: usize = self.nodes.iter().map(|it| info(it).matches("=online").count()).sum();
-        agreed && primaries + synced == self.nodes.len() && online == synced
+        self.nodes.iter().filter(|node| node.is_primary()).collect()
     }
 
     fn empty(topology: Topology) -> Self {
         let (nodes, sentinels, links, buses) = Default::default();
-        Self { topology, nodes, sentinels, links, buses, certificates: None }
-    }
-
-    fn sees_all(&self, sentinel: &Redis) -> bool {
-        let primary = self.nodes.iter().position(|node| node.says(&["INFO"], "role:master"));
-        let address = self.address(primary.unwrap_or(0));
-        let replicas = sentinel.query::<Vec<Vec<String>>>(&["SENTINEL", "REPLICAS", GROUP]);
-        let replicas = replicas.unwrap_or_default().concat();
-        let well = replicas.windows(2).filter(|pair| pair[0] == "flags" && pair[1] == "slave");
-        well.count() == 2
-            && sentinel.says(&["INFO"], &format!("ok,address={address},slaves=2,sentinels=3"))
+        Self { topology, nodes, sentinels, links, buses, front: None, certificates: None }
     }
 
     /// Where others reach a node.
@@ -196,7 +151,11 @@ impl RedisSet {
         self.links.extend(linked.then(|| Link::to(port.address())));
         let public = self.links.last().map_or(port.address(), Link::address).port();
         let mut config = config(public) + &self.tls(&port);
-        config += "appendonly yes\nappendfsync always\nrepl-diskless-sync-delay 0\n";
+        config += "appendonly yes\nappendfsync always\n";
+        if linked {
+            // By default a replica takes a minute to give up a connection that has gone silent.
+            config += "repl-timeout 6\nrepl-ping-replica-period 1\n";
+        }
         let password = self.certificates.as_ref().map(|_| ROOT_PASSWORD);
         if let Some(root) = password {
             config += &format!("requirepass {root}\nmasterauth {root}\n");
@@ -217,6 +176,12 @@ impl RedisSet {
             "port 0\ntls-port {port}\ntls-ca-cert-file {ca_file:?}\ntls-cert-file {cert_file:?}\n\
              tls-key-file {key_file:?}\ntls-auth-clients no\ntls-replication yes\ntls-cluster yes\n"
         )
+    }
+
+    fn form_pair(&mut self, linked: bool) {
+        (0..2).for_each(|_| self.add_node(linked, |_| String::new()));
+        self.front = Some(Link::to(self.address(0)));
+        self.reunite();
     }
 
     fn form_sentinel_set(&mut self, linked: bool) {
