@@ -64,14 +64,11 @@ bench-pacing: prerequisites bench/node_modules ## Score Ritmo and the peers on t
 SEED ?= 1
 MESSAGES ?= 20000
 FAULTS ?= 200
-TOPOLOGY ?= single sentinel cluster
+TOPOLOGY ?= single sentinel cluster one-address resharding far
 
 .PHONY: chaos
 chaos: prerequisites ## Kill, freeze and cut off everything under load (SEED, MESSAGES, FAULTS, TOPOLOGY)
-	for topology in $(TOPOLOGY); do \
-		CHAOS_SEED=$(SEED) CHAOS_MESSAGES=$(MESSAGES) CHAOS_FAULTS=$(FAULTS) CHAOS_TOPOLOGY=$$topology \
-			CHAOS_TIMED=true cargo test --workspace --locked --test e2e chaos:: -- --nocapture --test-threads=1 || exit; \
-	done
+	CHAOS_SEED=$(SEED) CHAOS_MESSAGES=$(MESSAGES) CHAOS_FAULTS=$(FAULTS) scripts/chaos $(TOPOLOGY)
 
 .PHONY: test-redis
 test-redis: prerequisites ## Run the store's and the topologies' tests on the system's Redis, Redis 8 and Valkey
@@ -79,7 +76,7 @@ test-redis: prerequisites ## Run the store's and the topologies' tests on the sy
 	for server in redis-server $(CURDIR)/.tools/redis8/bin/redis-server $(CURDIR)/.tools/valkey/bin/valkey-server; do \
 		export TEST_REDIS_SERVER=$$server; $$server --version && \
 		cargo test --locked -p ritmo-store && \
-		cargo test --workspace --locked --test e2e -- topologies:: durability:: || exit; \
+		cargo test --workspace --locked --test e2e -- topologies:: durability:: managed_redis:: || exit; \
 	done
 
 .PHONY: bench

@@ -6,11 +6,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use ritmo_core::Limit;
 use ritmo_proto::{Attempt, Job, JobState};
 use ritmo_sandbox::Arrival;
 
 use super::{
-    faults::{Damage, Fault, Struck},
+    faults::{Damage, Fault, LINK_DELAY, Struck},
     load::Acknowledged,
     stage::TIMEOUT,
 };
@@ -23,7 +24,9 @@ const OUT_AFTER: Duration = Duration::from_secs(1);
 pub struct History {
     pub acknowledged: Vec<Acknowledged>,
     pub jobs: Vec<Job>,
-    pub deliveries: Vec<Arrival>,
+    pub arrivals: Vec<Arrival>,
+    /// Of each token.
+    pub limit: Limit,
     pub faults: Vec<Struck>,
 }
 
@@ -39,6 +42,8 @@ pub enum Breach {
     /// A job that no acknowledgement names, such as a second one for a key.
     StrayJob,
     OutOfOrder,
+    /// A request that the provider refused, or one too many in any span as long as its window.
+    OverLimit,
 }
 
 pub struct Violation<'a> {
@@ -49,11 +54,11 @@ pub struct Violation<'a> {
 
 impl History {
     /// The worst kind first.
-    pub fn violations(&self) -> Vec<Violation<'_>> {
+    pub fn violations<'a>(&'a self) -> Vec<Violation<'a>> {
         let mut jobs: HashMap<_, _> = self.jobs.iter().map(|job| (&job.id, job)).collect();
         let (mut received, mut latest) = (HashMap::new(), HashMap::new());
         let mut found = Vec::new();
-        for Arrival { token, to, text, .. } in &self.deliveries {
+        for Arrival { token, to, text, .. } in self.deliveries() {
             *received.entry(text).or_insert(0) += 1;
             let seq: u64 = text.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap();
             if latest.insert((token, to), seq).is_some_and(|before| seq < before) {
@@ -77,8 +82,33 @@ impl History {
         let stray =
             |job| Violation { breach: Breach::StrayJob, text: text_of(job), job: Some(job) };
         found.extend(jobs.into_values().map(stray));
+        let over =
+            |it: &'a Arrival| Violation { breach: Breach::OverLimit, text: &it.text, job: None };
+        found.extend(self.over_limit().into_iter().map(over));
         found.sort_by_key(|violation| violation.breach);
         found
+    }
+
+    fn deliveries(&self) -> impl Iterator<Item = &Arrival> {
+        self.arrivals.iter().filter(|arrival| arrival.delivered)
+    }
+
+    /// Each request, and how many of its token's came in the span that ends with it. The span is
+    /// a window, less the delay that a fault puts on the way to the provider.
+    fn crowding(&self) -> impl Iterator<Item = (&Arrival, usize)> {
+        let span = (self.limit.window() - LINK_DELAY).as_secs_f64();
+        let mut times = HashMap::<_, Vec<f64>>::new();
+        self.arrivals.iter().map(move |arrival| {
+            let times = times.entry(&arrival.token).or_default();
+            times.push(arrival.at);
+            (arrival, times.len() - times.partition_point(|at| *at <= arrival.at - span))
+        })
+    }
+
+    fn over_limit(&self) -> Vec<&Arrival> {
+        let most = self.limit.requests() as usize;
+        let over = self.crowding().filter(|(arrival, count)| arrival.throttled || *count > most);
+        over.map(|(arrival, _)| arrival).collect()
     }
 
     fn explains(&self, job: &Job) -> bool {
@@ -93,12 +123,15 @@ impl History {
     pub fn summary(&self) -> String {
         let count = |state| self.jobs.iter().filter(|job| job.state() == state).count();
         let mut summary = format!(
-            "{} faults, {} acknowledged, {} delivered, {} sent, {} unknown",
+            "{} faults, {} acknowledged, {} delivered, {} sent, {} unknown, {} 429s, at most {} in a window of {}",
             self.faults.len(),
             self.acknowledged.len(),
-            self.deliveries.len(),
+            self.deliveries().count(),
             count(JobState::Sent),
             count(JobState::Unknown),
+            self.arrivals.iter().filter(|arrival| arrival.throttled).count(),
+            self.crowding().map(|(_, count)| count).max().unwrap_or(0),
+            self.limit,
         );
         for kind in self.violations().chunk_by(|one, other| one.breach == other.breach) {
             summary += &format!(", {} {:?}", kind.len(), kind[0].breach);
@@ -149,9 +182,9 @@ fn the_checker_finds_each_kind_of_breach() {
         }],
         ..Job::default()
     };
-    let delivery = |n| Arrival {
+    let delivery = |(n, at)| Arrival {
         text: text(n),
-        at: 0.0,
+        at,
         provider: ritmo_sandbox::Dialect::Zapster,
         token: String::new(),
         method: String::new(),
@@ -183,7 +216,8 @@ fn the_checker_finds_each_kind_of_breach() {
             ]
             .map(job),
         ),
-        deliveries: [1, 0, 2, 2, 5, 8].map(delivery).into(),
+        arrivals: [(1, 0.0), (0, 0.5), (2, 1.0), (2, 1.9), (5, 2.1), (8, 2.2)].map(delivery).into(),
+        limit: "2/1s".parse().unwrap(),
         faults: [Fault::KillWorker(0), Fault::KillCoordinator(1)].map(struck).into(),
     };
 
@@ -191,6 +225,7 @@ fn the_checker_finds_each_kind_of_breach() {
     let found: Vec<_> =
         violations.iter().map(|it| format!("{:?} {}", it.breach, it.text)).collect();
     let expected = "Lost seq=3, Lost seq=4, Lost seq=9, DeliveredTwice seq=2, Misreported seq=8, \
-        UnknownWithoutCause seq=6, UnknownWithoutCause seq=7, StrayJob seq=10, OutOfOrder seq=0";
+        UnknownWithoutCause seq=6, UnknownWithoutCause seq=7, StrayJob seq=10, OutOfOrder seq=0, \
+        OverLimit seq=8";
     assert_eq!(found.join(", "), expected);
 }

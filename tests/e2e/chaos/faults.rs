@@ -1,12 +1,18 @@
 //! The faults, and the seeded choice among them.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, SystemTime},
+};
 
 use fastrand::Rng;
-use ritmo_testkit::{Link, Redis, Topology};
+use ritmo_testkit::{Link, Redis, RedisSet, SlotMove, Topology};
 use tokio::time::sleep;
 
-use super::stage::Stage;
+use super::stage::{Setup, Stage};
+
+/// What [`Damage::Delay`] adds each way.
+pub const LINK_DELAY: Duration = Duration::from_millis(150);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
@@ -22,6 +28,8 @@ pub enum Fault {
     FlushScripts,
     /// A planned one, of this shard.
     FailOver(usize),
+    /// The slot of the nth of the keys in use is half moved, and the mend moves the rest.
+    MoveSlot(usize),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,8 +78,9 @@ impl Nemesis {
 
         println!("fault {}: {faults:?} for {length:?}", self.struck.len() + 1);
         let from = SystemTime::now();
-        faults.iter().for_each(|fault| fault.cause(stage));
+        let moves: Vec<_> = faults.iter().filter_map(|fault| fault.cause(stage)).collect();
         sleep(length).await;
+        moves.into_iter().for_each(SlotMove::finish);
         faults.iter().for_each(|fault| fault.mend(stage));
         let until = SystemTime::now();
         self.struck.extend(faults.into_iter().map(|fault| Struck { fault, from, until }));
@@ -92,12 +101,17 @@ impl Nemesis {
 
     fn in_redis(&mut self, stage: &Stage) -> Fault {
         let redis = &stage.fleet.redis;
-        let is_primary = |node: &usize| redis.nodes[*node].says(&["INFO"], "role:master");
+        let is_primary = |node: &usize| redis.nodes[*node].is_primary();
         let (primaries, replicas): (Vec<_>, Vec<_>) = (0..redis.nodes.len()).partition(is_primary);
         let (pick, spare_primary) = (self.rng.usize(..6), self.rng.u8(..4) == 0);
         let among = if spare_primary && !replicas.is_empty() { replicas } else { primaries };
         let (node, damage) = (among[pick % among.len()], self.damage());
-        match self.rng.u8(..7) {
+        let (is_special, kind) = (self.rng.bool(), self.rng.u8(..7));
+        match kind {
+            _ if is_special && stage.setup == Setup::Resharding => {
+                Fault::MoveSlot(self.rng.usize(..1000))
+            }
+            0..4 if is_special && redis.front.is_some() => Fault::FailOver(0),
             0 | 1 => Fault::KillRedis(node),
             2 => Fault::FreezeRedis(node),
             3 => Fault::FlushScripts,
@@ -112,7 +126,7 @@ impl Nemesis {
 }
 
 impl Fault {
-    fn cause(self, stage: &Stage) {
+    fn cause(self, stage: &Stage) -> Option<SlotMove<'_>> {
         let redis = &stage.fleet.redis;
         let flush = |node: &Redis| {
             node.query::<()>(&["SCRIPT", "FLUSH"]).unwrap();
@@ -131,7 +145,14 @@ impl Fault {
             Self::RedisLink(node, damage) => damage.to(&redis.links[node]),
             Self::FlushScripts => redis.nodes.iter().for_each(flush),
             Self::FailOver(shard) => redis.fail_over(shard),
+            Self::MoveSlot(nth) => {
+                let tags = hash_tags(redis);
+                let moving = redis.start_move(&tags[nth % tags.len()]);
+                moving.carry(10);
+                return Some(moving);
+            }
         }
+        None
     }
 
     fn mend(self, stage: &mut Stage) {
@@ -146,9 +167,18 @@ impl Fault {
             Self::KillRedis(node) => redis.nodes[node].restart(),
             Self::FreezeRedis(node) => redis.nodes[node].thaw(),
             Self::RedisLink(node, _) => redis.links[node].heal(),
-            Self::FlushScripts | Self::FailOver(_) => {}
+            Self::FailOver(_) => redis.reunite(),
+            Self::FlushScripts | Self::MoveSlot(_) => {}
         }
     }
+}
+
+/// One for each slot that holds any of Ritmo's keys.
+fn hash_tags(redis: &RedisSet) -> Vec<String> {
+    let keys = |node: &Redis| node.query::<Vec<String>>(&["KEYS", "*"]).unwrap();
+    let tag = |key: String| key.split(['{', '}']).nth(1).unwrap_or(&key).to_owned();
+    let tags: BTreeSet<_> = redis.primaries().into_iter().flat_map(keys).map(tag).collect();
+    tags.into_iter().collect()
 }
 
 impl Damage {
@@ -157,7 +187,7 @@ impl Damage {
             Self::Cut => link.cut(),
             Self::BlackHole => link.black_hole(),
             Self::SwallowAnswers => link.swallow_answers(),
-            Self::Delay => link.delay(Duration::from_millis(150)),
+            Self::Delay => link.delay(LINK_DELAY),
         }
     }
 }

@@ -7,9 +7,8 @@ use ritmo_proto::{CancelRequest, Filter, Selection};
 use ritmo_testkit::{Redis, eventually};
 
 use super::{
-    option,
-    stage::{ACCOUNTS, Pace, Stage},
-    topology,
+    option, setup,
+    stage::{ACCOUNTS, Pace, Setup, Stage},
 };
 use crate::harness::messages;
 
@@ -28,10 +27,10 @@ struct Busy {
 }
 
 impl Busy {
-    async fn start() -> Self {
+    async fn start(setup: Setup) -> Self {
         let timed = option("CHAOS_TIMED", false);
         let pace = if timed { Pace::Usual } else { Pace::Loose };
-        let stage = Stage::start(topology(), PER_SECOND as f64, pace).await;
+        let stage = Stage::start(setup, PER_SECOND as f64, pace).await;
         crate::harness::get(&stage.fleet.sandbox.url()).await.unwrap();
         let origin = Instant::now() - Duration::from_secs_f64(stage.fleet.arrival_times()[0]);
         let mut busy = Self { stage, origin, timed, queued: 0, times: Vec::new() };
@@ -72,7 +71,7 @@ impl Busy {
     /// Cancels the backlog, and expects every other job to be sent, and delivered once.
     async fn expect_no_harm(&self, event: &str) {
         if self.timed {
-            println!("{:?}, back to rate after {event}: {:.2?}", topology(), self.times);
+            println!("{:?}, back to rate after {event}: {:.2?}", self.stage.setup, self.times);
         }
         let (api, mut sent) = (self.stage.coordinators[0].api(), 0);
         for account in ACCOUNTS {
@@ -93,7 +92,7 @@ impl Busy {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_rolling_restart_of_every_process_leaves_no_job_unknown() {
-    let mut busy = Busy::start().await;
+    let mut busy = Busy::start(setup()).await;
     for process in 0..6 {
         let Stage { coordinators, workers, .. } = &mut busy.stage;
         let server = coordinators.iter_mut().chain(workers).nth(process).unwrap();
@@ -108,7 +107,7 @@ async fn a_rolling_restart_of_every_process_leaves_no_job_unknown() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn kill_9_of_any_coordinator_leaves_no_job_unknown() {
-    let mut busy = Busy::start().await;
+    let mut busy = Busy::start(setup()).await;
     for coordinator in 0..3 {
         let event = Instant::now();
         busy.stage.coordinators[coordinator].kill();
@@ -122,7 +121,7 @@ async fn kill_9_of_any_coordinator_leaves_no_job_unknown() {
 /// The outage is longer than a lease, and than a client library's first steps of backoff.
 #[tokio::test(flavor = "multi_thread")]
 async fn half_a_minute_without_redis_leaves_no_job_unknown() {
-    let mut busy = Busy::start().await;
+    let mut busy = Busy::start(setup()).await;
     let redis = &busy.stage.fleet.redis;
     redis.nodes.iter().for_each(Redis::kill);
     tokio::time::sleep(Duration::from_secs(30)).await;
@@ -134,4 +133,20 @@ async fn half_a_minute_without_redis_leaves_no_job_unknown() {
     busy.recover(Instant::now()).await;
     busy.stage.await_health().await;
     busy.expect_no_harm("the last Redis node was up again").await;
+}
+
+/// Scripts run all the while and leases run out, but no write is confirmed.
+#[tokio::test(flavor = "multi_thread")]
+async fn half_a_minute_without_replicas_leaves_no_job_unknown() {
+    let setup = if setup() == Setup::Single { Setup::OneAddress } else { setup() };
+    let mut busy = Busy::start(setup).await;
+    let replicas: Vec<_> =
+        busy.stage.fleet.redis.nodes.iter().filter(|it| !it.is_primary()).collect();
+    replicas.iter().for_each(|replica| replica.freeze());
+    tokio::time::sleep(Duration::from_secs(30)).await;
+
+    replicas.iter().for_each(|replica| replica.thaw());
+    busy.recover(Instant::now()).await;
+    busy.stage.await_health().await;
+    busy.expect_no_harm("the replicas answered again").await;
 }

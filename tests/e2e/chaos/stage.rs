@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use ritmo_core::Limit;
 use ritmo_proto::{Job, ListRequest};
 use ritmo_testkit::{Link, PATIENCE, RedisSet, Topology};
 
@@ -11,6 +12,8 @@ use crate::harness::{Fleet, Server};
 pub const ACCOUNTS: [&str; 4] = ["shop", "clinic", "school", "bank"];
 /// The provider's timeout, in seconds.
 pub const TIMEOUT: u64 = 3;
+/// There and back.
+const FAR: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
@@ -20,7 +23,42 @@ pub enum Pace {
     Loose,
 }
 
+/// The Redis that a run is on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Setup {
+    Single,
+    Sentinel,
+    Cluster,
+    OneAddress,
+    /// A Cluster behind a plain URL, in which half of Redis's faults move a slot.
+    Resharding,
+    /// As `OneAddress`, and [`FAR`] away.
+    Far,
+}
+
+impl Setup {
+    fn start(self) -> Fleet {
+        let topology = match self {
+            Self::Single => Topology::Single,
+            Self::Sentinel => Topology::Sentinel,
+            Self::Cluster | Self::Resharding => Topology::ReplicatedCluster,
+            Self::OneAddress | Self::Far => Topology::OneAddress,
+        };
+        let mut fleet = Fleet::on(RedisSet::builder(topology).linked().start());
+        let plain_url = fleet.redis.plain_url();
+        match (self, &fleet.redis.front) {
+            (Self::Far, Some(front)) => front.set_round_trip(FAR),
+            (Self::Resharding, _) => _ = fleet.set("redis.url", plain_url),
+            _ => {}
+        }
+        fleet
+    }
+}
+
 pub struct Stage {
+    pub setup: Setup,
+    /// Of each account.
+    pub limit: Limit,
     pub coordinators: Vec<Server>,
     /// One before each coordinator.
     pub links: Vec<Link>,
@@ -32,13 +70,14 @@ pub struct Stage {
 
 impl Stage {
     /// The limits of all accounts come to `per_second`.
-    pub async fn start(topology: Topology, per_second: f64, pace: Pace) -> Self {
+    pub async fn start(setup: Setup, per_second: f64, pace: Pace) -> Self {
         let (window, burst) = if pace == Pace::Usual { (1.0, 1) } else { (8.0, 10) };
-        let mut fleet = Fleet::on(RedisSet::builder(topology).linked().start());
+        let limit = format!("{}/{window}s", (window * per_second / ACCOUNTS.len() as f64).ceil());
+        let mut fleet = setup.start();
         fleet.sandbox.change(|settings| settings.slow = Duration::from_millis(1200));
         let provider_link = Link::to(fleet.sandbox.address());
         fleet
-            .limit(&format!("{}/{window}s", (window * per_second / ACCOUNTS.len() as f64).ceil()))
+            .limit(&limit)
             .latency("50ms..150ms")
             .set("providers.zapster.base_url", format!("http://{}", provider_link.address()))
             .set("providers.zapster.burst", burst)
@@ -47,7 +86,15 @@ impl Stage {
             fleet.account(account, &format!("{account}-token"));
         }
         let (coordinators, links, workers) = Default::default();
-        let mut stage = Self { coordinators, links, workers, provider_link, fleet };
+        let mut stage = Self {
+            setup,
+            limit: limit.parse().unwrap(),
+            coordinators,
+            links,
+            workers,
+            provider_link,
+            fleet,
+        };
         for _ in 0..3 {
             let coordinator = stage.fleet.coordinator().await;
             stage.links.push(Link::to(coordinator.address()));
@@ -70,6 +117,7 @@ impl Stage {
     /// Waits until Redis is whole and every process is ready.
     pub async fn await_health(&self) {
         self.fleet.redis.await_health();
+        self.fleet.redis.await_replication();
         for server in self.coordinators.iter().chain(&self.workers) {
             server.await_ready(true).await;
         }
