@@ -75,11 +75,11 @@ export class Rig {
   }
 
   /** A Redis that fsyncs every write, or that stores nothing. */
-  async redis({ durable }) {
+  async redis({ durable, env }) {
     const port = await freePort()
     const storage = durable ? ['--appendonly', 'yes', '--appendfsync', 'always'] : []
     const options = ['--bind', '127.0.0.1', '--port', port, '--save', '', '--dir', mkdtempSync(join(this.dir, 'redis-'))]
-    const server = this.serve(redisServer, [...options, ...storage])
+    const server = this.serve(redisServer, [...options, ...storage], env)
     await server.until('readiness', () => server.stdout.includes('Ready to accept'))
     const client = new Redis(port, '127.0.0.1')
     this.#connections.push(client)

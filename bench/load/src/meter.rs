@@ -49,6 +49,7 @@ impl Meter {
             "per_second": samples.len() as f64 / seconds,
             "p50_us": percentile(samples, 50),
             "p99_us": percentile(samples, 99),
+            "max_us": percentile(samples, 100),
             "early_p99_us": percentile(early, 99),
             "late_p99_us": percentile(late, 99),
             "most_in_a_second": most_in_a_second(&all),
@@ -58,7 +59,8 @@ impl Meter {
 
 fn percentile(samples: &[Sample], percent: usize) -> f64 {
     let mut times: Vec<_> = samples.iter().map(|sample| sample.took).collect();
-    times.select_nth_unstable(samples.len() * percent / 100).1.as_secs_f64() * 1e6
+    let place = (samples.len() * percent / 100).min(samples.len() - 1);
+    times.select_nth_unstable(place).1.as_secs_f64() * 1e6
 }
 
 /// The fullest sliding second. The samples are in the order in which they ended.
