@@ -75,7 +75,7 @@ function queued(context, rows) {
     await until('some deliveries', async () => (await getJson(`${sandbox.url}/_score`)).delivered >= Math.min(rows, 1000) / 2)
     await worker.stop()
     const metrics = await (await fetch(`${await server[0].urlOf('telemetry')}/metrics`)).text()
-    const claims = (part) => Number(metrics.match(`ritmo_redis_seconds_${part}{script="claim"} (\\S+)`)[1])
+    const claims = (part) => Number(metrics.match(`ritmo_redis_seconds_${part}{script="dispatch"} (\\S+)`)[1])
     return { rows, seconds: ms / 1000, mib, cpu, costs: { ...costs, 'Claiming a job': (1000 * claims('sum')) / claims('count') } }
   })
 }

@@ -88,7 +88,10 @@ async fn assignments_that_never_reached_their_worker_go_back_to_the_queue() {
 
     link.swallow_answers();
     let ids = api.enqueue(messages(0..5)).await;
-    eventually("a job is claimed", async || !api.job(&ids[0]).await.attempts.is_empty()).await;
+    eventually("a job is handed over", async || {
+        coordinator.metric("ritmo_permits_total", "").await > 0.0
+    })
+    .await;
     link.heal();
 
     // A lease lasts longer than this waits, and would end as unknown.

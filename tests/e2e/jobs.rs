@@ -46,6 +46,21 @@ async fn list(api: &Api, filter: Filter) -> Vec<String> {
 }
 
 #[tokio::test]
+async fn a_cancel_takes_and_counts_the_job_that_was_claimed_ahead() {
+    let mut fleet = Fleet::new();
+    fleet.limit("1/1h");
+    let (coordinator, _worker) = fleet.pair().await;
+    let api = coordinator.api();
+    api.acquire(crate::harness::ask(crate::harness::TOKEN, 5.0)).await.unwrap();
+    let ids = api.enqueue(messages(0..3)).await;
+    api.await_state(&ids[0], JobState::Sending).await;
+
+    let cancelled = fleet.run(&["jobs", "cancel", "--account", ACCOUNT, "--json"]).await.json();
+    let job = api.await_state(&ids[0], JobState::Cancelled).await;
+    assert_eq!((cancelled["changed"].as_u64(), job.attempts.len()), (Some(3), 0));
+}
+
+#[tokio::test]
 async fn one_key_gives_one_job_however_many_callers_race() {
     let mut fleet = Fleet::new();
     let coordinators = [fleet.coordinator().await, fleet.coordinator().await];

@@ -18,6 +18,8 @@ mod descriptors;
 mod durability;
 mod halts;
 mod harness;
+mod holds;
+mod isolation;
 mod jobs;
 mod managed_redis;
 mod order;

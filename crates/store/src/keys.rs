@@ -44,7 +44,7 @@ pub(crate) fn outbox(account: &str) -> String {
     tagged("ritmo:outbox:", account)
 }
 
-/// Stands for a recipient in key names, which Redis repeats in its errors and its slow log.
+/// Stands for a recipient in indexes, whose commands Redis repeats in its errors and its slow log.
 pub(crate) fn recipient(to: &str) -> String {
     hex::encode(&Sha256::digest(to)[..12])
 }

@@ -13,8 +13,31 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{Event, Inbox, dispatcher::Dispatcher};
-use crate::Coordinator;
+use super::{
+    Event, Inbox,
+    dispatcher::{Dispatcher, Permits},
+};
+use crate::{
+    Coordinator,
+    fault::Fault,
+    waiting::{Decision, Granted, Reply, Ticket, Waiting, Want},
+};
+
+struct Asker(Waiting, mpsc::UnboundedSender<(u64, Decision)>);
+
+impl Permits for Asker {
+    fn ask(&self, id: u64, want: Want) -> Result<Ticket, Fault> {
+        self.0.ask(want, Reply::Tagged(self.1.clone(), id))
+    }
+
+    fn cancel(&self, ticket: &Ticket) {
+        self.0.cancel(ticket);
+    }
+
+    fn give_back(&self, granted: &Granted) {
+        self.0.give_back(granted);
+    }
+}
 
 pub async fn run(
     coordinator: Coordinator,
@@ -23,8 +46,8 @@ pub async fn run(
     mut events: mpsc::UnboundedReceiver<Event>,
 ) {
     let (replies, mut decisions) = mpsc::unbounded_channel();
-    let now = Instant::now();
-    let mut dispatcher = Dispatcher::new(coordinator, outbox.clone(), inbox, replies, now);
+    let (permits, now) = (Box::new(Asker(coordinator.waiting.clone(), replies)), Instant::now());
+    let mut dispatcher = Dispatcher::new(coordinator, outbox.clone(), inbox, permits, now);
     let mut stepping: Option<BoxFuture<_>> = None;
     let mut confirming = FuturesUnordered::new();
     let mut timer = pin!(sleep_until(now));

@@ -19,7 +19,9 @@ use results::{Ended, Unanswered};
 use ritmo_proto::{Cause, WorkResult};
 use ritmo_store::outbox::{Dispatch, Dropped, Offer, Outbox};
 use steps::UnderWay;
-use tokio::{sync::mpsc, time::Instant};
+#[cfg(test)]
+pub use steps::{StepReply, Unconfirmed};
+use tokio::time::Instant;
 
 use super::{
     Inbox,
@@ -30,11 +32,19 @@ use super::{
 };
 use crate::{
     Coordinator,
-    waiting::{Decision, Granted},
+    fault::Fault,
+    waiting::{Granted, Ticket, Want},
 };
 
 /// How soon what failed is tried again. Redis's failovers take seconds.
 const RETRY: Duration = Duration::from_millis(250);
+
+/// Where a dispatcher waits for permits. Each ask ends in [`Dispatcher::decided`] under its `id`.
+pub trait Permits: Send + Sync {
+    fn ask(&self, id: u64, want: Want) -> Result<Ticket, Fault>;
+    fn cancel(&self, ticket: &Ticket);
+    fn give_back(&self, granted: &Granted);
+}
 
 pub enum Event {
     /// A worker's stream has opened. It must not stop before its earlier ones are accounted for.
@@ -68,7 +78,7 @@ pub struct Dispatcher {
     coordinator: Coordinator,
     outbox: Outbox,
     inbox: Inbox,
-    replies: mpsc::UnboundedSender<(u64, Decision)>,
+    permits: Box<dyn Permits>,
     services: Vec<Arc<Service>>,
     /// Whether some worker is to tell it when there is room.
     awaits_room: bool,
@@ -107,14 +117,14 @@ impl Dispatcher {
         coordinator: Coordinator,
         outbox: Outbox,
         inbox: Inbox,
-        replies: mpsc::UnboundedSender<(u64, Decision)>,
+        permits: Box<dyn Permits>,
         now: Instant,
     ) -> Self {
         Self {
             coordinator,
             outbox,
             inbox,
-            replies,
+            permits,
             services: Vec::new(),
             awaits_room: false,
             view: View::default(),

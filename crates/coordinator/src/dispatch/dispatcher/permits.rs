@@ -16,7 +16,7 @@ use crate::{
     },
     fault::Fault,
     trace,
-    waiting::{Decision, Granted, Reply, Ticket, Want},
+    waiting::{Decision, Granted, Ticket, Want},
 };
 
 /// The most asks that one account has open. They can all be granted at once, and must then not
@@ -105,7 +105,7 @@ impl Dispatcher {
     }
 
     fn give_back_claim(&mut self, claim: HeldClaim) {
-        claim.ticket.iter().for_each(|ticket| self.coordinator.waiting.cancel(ticket));
+        claim.ticket.iter().for_each(|ticket| self.permits.cancel(ticket));
         let settlement = Settlement::recalled(claim.job, claim.service.token());
         self.ended.push_back(Ended::unsent(settlement, claim.place));
     }
@@ -138,7 +138,7 @@ impl Dispatcher {
             gives_up_on_pause: has_claim,
             max_wait: None,
         };
-        self.coordinator.waiting.ask(want, Reply::Tagged(self.replies.clone(), id))
+        self.permits.ask(id, want)
     }
 
     pub(super) fn ask_for_permits(&mut self, now: Instant) {
@@ -147,7 +147,7 @@ impl Dispatcher {
             self.give_up(number, now);
         }
         if let Some(spare) = self.spare.take_if(|spare| keep_until(spare) <= now) {
-            self.coordinator.waiting.give_back(&spare);
+            self.permits.give_back(&spare);
         }
         self.tend_scout(now);
 
@@ -192,7 +192,7 @@ impl Dispatcher {
 
     fn dismiss_scout(&mut self) {
         if let Some(Scout { ask: Ok((_, ticket)), .. }) = self.scout.take() {
-            self.coordinator.waiting.cancel(&ticket);
+            self.permits.cancel(&ticket);
         }
     }
 
@@ -238,7 +238,7 @@ impl Dispatcher {
                 None
             }
         };
-        unused.iter().for_each(|granted| self.coordinator.waiting.give_back(granted));
+        unused.iter().for_each(|granted| self.permits.give_back(granted));
     }
 
     /// Returns the permit if it cannot be used.

@@ -126,7 +126,7 @@ impl Dispatcher {
         for attempt in lost {
             let open = self.unanswered.remove(attempt).and_then(|handed| handed.permit);
             let orphan = self.unanswered.orphans.remove(attempt).map(|(permit, _)| permit);
-            open.or(orphan).iter().for_each(|permit| self.coordinator.waiting.give_back(permit));
+            open.or(orphan).iter().for_each(|permit| self.permits.give_back(permit));
         }
     }
 

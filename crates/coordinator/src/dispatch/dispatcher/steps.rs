@@ -39,7 +39,7 @@ pub struct Unconfirmed {
     claims: Vec<u64>,
 }
 
-pub type Reply = Result<(Dispatched, Written, Option<StoreError>), StoreError>;
+pub type StepReply = Result<(Dispatched, Written, Option<StoreError>), StoreError>;
 
 impl Dispatcher {
     /// When a step is due even with no result to store and no job to claim.
@@ -102,7 +102,7 @@ impl Dispatcher {
     pub fn stepped(
         &mut self,
         mut step: Dispatch,
-        reply: Reply,
+        reply: StepReply,
         now: Instant,
     ) -> Option<(Unconfirmed, Written)> {
         let UnderWay { started, mut ended, joined, claiming, is_recalled } =

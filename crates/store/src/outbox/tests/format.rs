@@ -3,6 +3,9 @@
 //! `format-1.rdb` was saved by Redis 7.0 and is never made anew. It holds the account `shop`, paused and
 //! capped at 2/1s, with a job in each state whose text and key are that state's name, and a queued one
 //! whose `not_before` is an hour after the test clock's start.
+//!
+//! `format-1-lines.rdb` holds 150 queued jobs to three people in turn, whose texts count from 0. The first
+//! was cancelled and retried, and so stands last in its line.
 
 use super::*;
 
@@ -33,6 +36,32 @@ async fn format_1_opens_whole_and_goes_on_working() {
     let unsent = Pick { states: &[JobState::Failed, JobState::Unknown], ..Pick::default() };
     shop.edit(Edit::Retry { by: "ops", request_id: "1" }, unsent, &[]).await;
     assert_eq!(shop.drain().await, ["failed", "unknown", "sending", "queued", "later"]);
+}
+
+#[tokio::test]
+async fn an_upgrade_that_is_killed_after_any_call_keeps_every_job_and_each_persons_order() {
+    for calls in 1..=4 {
+        let redis = Redis::with(&[]);
+        redis.load(include_bytes!("format-1-lines.rdb"));
+        test_clock::store(&redis).upgrade().await.unwrap();
+        let killed = test_clock::store(&redis);
+        for call in 1..=calls {
+            assert_eq!(killed.outbox("shop").upgrade_some().await, Ok(call == 4));
+        }
+        let old_record = redis.query::<String>(&["GET", "ritmo:v1:outbox:{shop}"]);
+        assert!(old_record.is_err(), "a script of format 1 could still write");
+
+        let mut shop = Shop::on(redis);
+        let sent = Vec::from_iter(shop.drain().await.iter().map(|it| it.parse::<u32>().unwrap()));
+        for (person, order) in
+            [(0, (3..150).chain([0])), (1, (1..148).chain([148])), (2, (2..149).chain([149]))]
+        {
+            let own = |n: &u32| n % 3 == person;
+            assert!(sent.iter().copied().filter(own).eq(order.filter(own)), "{sent:?}");
+        }
+        let left = shop.redis.query::<Vec<String>>(&["KEYS", "ritmo:v1:outbox:{shop}:*"]);
+        assert_eq!(left.unwrap(), [""; 0]);
+    }
 }
 
 #[tokio::test]
