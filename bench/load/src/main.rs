@@ -25,7 +25,7 @@ use tokio::{
     task::{JoinSet, LocalSet},
 };
 
-use crate::{answers::ProviderWindows, meter::Meter};
+use crate::{answers::ProviderWindows, meter::LoadMeter};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -45,7 +45,7 @@ enum Mode {
 }
 
 #[derive(Parser)]
-struct Args {
+struct LoadArgs {
     mode: Mode,
     /// Callers are split evenly between these
     #[arg(long, required = true, value_delimiter = ',')]
@@ -79,15 +79,15 @@ struct Args {
 }
 
 /// What the callers of a run share.
-struct Load {
-    args: Args,
-    meter: Meter,
+struct LoadRun {
+    args: LoadArgs,
+    meter: LoadMeter,
     turn: Cell<usize>,
 }
 
 type Callers = JoinSet<Result<()>>;
 
-impl Load {
+impl LoadRun {
     fn tokens(&self) -> impl Iterator<Item = String> {
         (0..self.args.tokens).map(|n| format!("{}-{n:05}", self.args.prefix))
     }
@@ -97,7 +97,7 @@ impl Load {
     }
 
     fn provider(&self) -> Result<Rc<RefCell<ProviderWindows>>> {
-        let Args { provider, limit, tokens, .. } = &self.args;
+        let LoadArgs { provider, limit, tokens, .. } = &self.args;
         Ok(Rc::new(ProviderWindows::new(provider, *limit, *tokens)?.into()))
     }
 
@@ -120,8 +120,8 @@ async fn connect(url: &Uri) -> Result<TcpStream> {
     Ok(socket)
 }
 
-async fn run(args: Args) -> Result<()> {
-    let load = Rc::new(Load { args, meter: Meter::default(), turn: Cell::new(0) });
+async fn run(args: LoadArgs) -> Result<()> {
+    let load = Rc::new(LoadRun { args, meter: LoadMeter::default(), turn: Cell::new(0) });
     let mut callers = Callers::new();
     match load.args.mode {
         Mode::Limitador => unary::limitador(&load, &mut callers).await?,
@@ -144,5 +144,5 @@ async fn run(args: Args) -> Result<()> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    LocalSet::new().run_until(run(Args::parse())).await
+    LocalSet::new().run_until(run(LoadArgs::parse())).await
 }

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 #[derive(Default)]
-pub struct Meter(RefCell<Vec<Sample>>);
+pub struct LoadMeter(RefCell<Vec<Sample>>);
 
 struct Sample {
     ended: Instant,
     took: Duration,
 }
 
-impl Meter {
+impl LoadMeter {
     pub fn record(&self, began: Instant, ended: Instant) {
         self.0.borrow_mut().push(Sample { ended, took: ended - began });
     }

@@ -7,15 +7,15 @@ use http::StatusCode;
 use ritmo_client::{Budget, Client, Message};
 use ritmo_core::bounds;
 
-use crate::{Callers, Load};
+use crate::{Callers, LoadRun};
 
 /// One client a coordinator, so that even a single budget goes through all of them.
-fn clients(load: &Load) -> Result<Vec<Client>> {
+fn clients(load: &LoadRun) -> Result<Vec<Client>> {
     load.args.urls.iter().map(|url| Ok(Client::new([url.to_string()])?)).collect()
 }
 
 /// Each permit is reported as written and answered at the moment that it came.
-pub fn acquire(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
+pub fn acquire(load: &Rc<LoadRun>, callers: &mut Callers) -> Result<()> {
     let clients = clients(load)?;
     let budgets: Rc<[Budget]> = load.budgets().collect();
     let provider = load.provider()?;
@@ -39,7 +39,7 @@ pub fn acquire(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
     Ok(())
 }
 
-pub fn enqueue(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
+pub fn enqueue(load: &Rc<LoadRun>, callers: &mut Callers) -> Result<()> {
     let clients = clients(load)?;
     for caller in 0..load.args.callers {
         let (load, client) = (load.clone(), clients[load.place(caller)].clone());

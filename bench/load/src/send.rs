@@ -13,9 +13,9 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::time::sleep;
 
-use crate::{Callers, Load, connect};
+use crate::{Callers, LoadRun, connect};
 
-pub async fn start(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
+pub async fn start(load: &Rc<LoadRun>, callers: &mut Callers) -> Result<()> {
     let bearers: Rc<[String]> = load.tokens().map(|token| format!("Bearer {token}")).collect();
     for caller in 0..load.args.callers {
         let url = &load.args.urls[load.place(caller)];

@@ -10,7 +10,7 @@ use prost::Message;
 use ritmo_client::{Budget, report::Fate};
 use ritmo_proto::{AcquireRequest, AcquireResponse};
 
-use crate::{Callers, Load, connect};
+use crate::{Callers, LoadRun, connect};
 
 const CALLERS_PER_CONNECTION: usize = 64;
 /// The flag and the length before each gRPC message.
@@ -30,7 +30,7 @@ struct RequestDescriptor {
     entries: std::collections::BTreeMap<String, String>,
 }
 
-pub async fn limitador(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
+pub async fn limitador(load: &Rc<LoadRun>, callers: &mut Callers) -> Result<()> {
     let request = |token| RateLimitRequest {
         domain: "bench".into(),
         descriptors: vec![RequestDescriptor { entries: [("k".into(), token)].into() }],
@@ -54,7 +54,7 @@ pub async fn limitador(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
 
 /// As a stock client does it, with no time of the write. Only Acquire is timed, since only that
 /// holds a request back, and the caller's next one follows the Report's answer.
-pub async fn acquire_and_report(load: &Rc<Load>, callers: &mut Callers) -> Result<()> {
+pub async fn acquire_and_report(load: &Rc<LoadRun>, callers: &mut Callers) -> Result<()> {
     let request = |budget: Budget| AcquireRequest {
         budget: Some(budget.to_proto()),
         will_report: true,
@@ -84,7 +84,7 @@ pub async fn acquire_and_report(load: &Rc<Load>, callers: &mut Callers) -> Resul
 }
 
 /// Each caller's URL and connection.
-async fn connections(load: &Load) -> Result<Vec<(&Uri, SendRequest<Bytes>)>> {
+async fn connections(load: &LoadRun) -> Result<Vec<(&Uri, SendRequest<Bytes>)>> {
     let mut all = Vec::new();
     while all.len() < load.args.callers {
         let url = &load.args.urls[load.place(all.len())];

@@ -10,7 +10,7 @@ use tonic::{Status, metadata::AsciiMetadataValue, transport::ClientTlsConfig};
 
 use crate::{
     Acquire, Budget, Error, Transport,
-    coordinators::{Coordinators, Credentials, Miss, Remote, Seed},
+    coordinators::{Coordinators, Credentials, FailedTry, Remote, Seed},
     exchange::Streams,
 };
 
@@ -127,7 +127,8 @@ impl Client {
         F: Future<Output = Result<T, Status>>,
     {
         let attempt = |remote: Arc<Remote>| {
-            call(remote.transport.clone()).map_err(move |status| Miss::of_unary(&remote, status))
+            call(remote.transport.clone())
+                .map_err(move |status| FailedTry::of_unary(&remote, status))
         };
         self.streams().coordinators.call(fastrand::u64(..), attempt).await
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, Method, StatusCode, Version, header, request::Parts};
 use ritmo_client::{Budget, Priority};
 use ritmo_core::{Invalid, bounds};
-use ritmo_send::Sender;
+use ritmo_send::ProviderSender;
 
 use crate::reply::Refusal;
 
@@ -38,7 +38,11 @@ pub(crate) fn split(head: &Parts) -> (&str, &str) {
 
 impl PermitOptions {
     /// Reads the `Ritmo-*` headers, and turns `head` into the one that the provider gets.
-    pub fn read(head: &mut Parts, sender: &Sender, max_wait: Duration) -> Result<Self, Refusal> {
+    pub fn read(
+        head: &mut Parts,
+        sender: &ProviderSender,
+        max_wait: Duration,
+    ) -> Result<Self, Refusal> {
         if head.method == Method::CONNECT {
             let status = StatusCode::METHOD_NOT_ALLOWED;
             return Err(Refusal::new(status, "no_tunnel", "the proxy opens no tunnel"));

@@ -7,7 +7,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::
 use hyper::body::Incoming;
 use ritmo_client::{Cause, Permit, trace};
 use ritmo_core::access::Role;
-use ritmo_send::{AnswerBody, Ending, Failure, Sender};
+use ritmo_send::{AnswerBody, Ending, Failure, ProviderSender};
 use tracing::{Instrument, field::Empty};
 
 use crate::{
@@ -30,7 +30,7 @@ impl Forwarder {
     ) -> Response<ReplyBody> {
         let (head, body) = request.into_parts();
         let sender = self.senders.get(call::split(&head).0);
-        let provider = sender.map(Sender::provider);
+        let provider = sender.map(ProviderSender::provider);
         let name = provider.map_or("", |provider| &provider.name);
         let method = known(&head.method);
         let span = tracing::info_span!(
@@ -70,7 +70,7 @@ impl Forwarder {
         &self,
         mut head: Parts,
         body: Incoming,
-        sender: Option<&Sender>,
+        sender: Option<&ProviderSender>,
     ) -> Result<MarkedAnswer, Refusal> {
         let key = head.headers.get("ritmo-key").map(HeaderValue::as_bytes);
         self.settings.keys.allow(key, Role::Permits)?;
@@ -108,7 +108,7 @@ impl Forwarder {
     async fn permit(&self, call: &PermitOptions, give_up: Instant) -> Result<Permit, Refusal> {
         let span = tracing::info_span!("wait for permit", ritmo.cause = Empty);
         let acquire = self.client.acquire(&call.budget).priority(call.priority);
-        let permit = self.admission.acquire(acquire, give_up).instrument(span.clone()).await?;
+        let permit = self.crowd.acquire(acquire, give_up).instrument(span.clone()).await?;
         if permit.cause() != Cause::Unspecified {
             span.record("ritmo.cause", permit.cause().word());
         }
@@ -117,7 +117,7 @@ impl Forwarder {
 
     async fn send(
         &self,
-        sender: &Sender,
+        sender: &ProviderSender,
         request: Request<Bytes>,
         permit: Permit,
     ) -> Result<Response<AnswerBody>, Failure> {

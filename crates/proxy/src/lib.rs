@@ -11,7 +11,7 @@ use prometheus_client::{
 use ritmo_client::Client;
 use ritmo_core::{Invalid, Providers, access::Keys, bounds};
 use ritmo_listener::{Accepted, Acceptor, Silence};
-use ritmo_send::{SendMetrics, Sender};
+use ritmo_send::{ProviderSender, SendMetrics};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::TcpListener,
@@ -24,14 +24,14 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-mod admission;
 mod bodies;
 mod call;
+mod crowd;
 mod forward;
 mod reply;
 
-use admission::Admission;
 use bodies::Bodies;
+use crowd::CrowdGate;
 
 /// Callers' connections served at once. One more is told so, and closed.
 const CONNECTIONS: usize = 20_000;
@@ -64,10 +64,10 @@ pub struct Proxy {
 
 struct Forwarder {
     client: Client,
-    senders: HashMap<String, Sender>,
+    senders: HashMap<String, ProviderSender>,
     settings: ProxySettings,
     bodies: Bodies,
-    admission: Admission,
+    crowd: CrowdGate,
     connections: Semaphore,
     requests: Family<[(&'static str, String); 2], Counter>,
     /// Connections and sends, which a drain waits for.
@@ -89,7 +89,7 @@ impl Proxy {
         let senders = providers
             .iter()
             .filter(|provider| provider.base_url.is_some())
-            .map(|provider| Ok((provider.name.clone(), Sender::new(provider, metrics)?)))
+            .map(|provider| Ok((provider.name.clone(), ProviderSender::new(provider, metrics)?)))
             .collect::<Result<_, Invalid>>()?;
         let requests = Family::default();
         let help = "Requests through the proxy, by their Ritmo-Outcome";
@@ -99,7 +99,7 @@ impl Proxy {
             senders,
             settings,
             bodies: Bodies::default(),
-            admission: Admission::default(),
+            crowd: CrowdGate::default(),
             connections: Semaphore::new(CONNECTIONS),
             requests,
             tasks: TaskTracker::new(),

@@ -73,7 +73,7 @@ impl From<Failure> for Ending {
 
 /// Sends to one provider. Clones share their connections.
 #[derive(Clone)]
-pub struct Sender(Arc<SenderParts>);
+pub struct ProviderSender(Arc<SenderParts>);
 
 struct SenderParts {
     provider: Arc<Provider>,
@@ -84,13 +84,13 @@ struct SenderParts {
 
 /// An open connection for one permit.
 pub struct Connected {
-    sender: Sender,
+    sender: ProviderSender,
     connection: Connection,
     stale_at: Instant,
     give_up: tokio::time::Instant,
 }
 
-impl Sender {
+impl ProviderSender {
     pub fn new(provider: &Arc<Provider>, metrics: &SendMetrics) -> Result<Self, Invalid> {
         let within = |fault: Invalid| fault.within(&format!("providers.{}", provider.name));
         let missing = || within(Invalid::new("base_url", "is missing"));
@@ -148,9 +148,9 @@ impl Sender {
 }
 
 impl Connected {
-    /// The second half of [`Sender::send`].
+    /// The second half of [`ProviderSender::send`].
     pub async fn send(self, mut request: Request<Bytes>) -> Ending {
-        let Self { sender: Sender(parts), mut connection, stale_at, give_up } = self;
+        let Self { sender: ProviderSender(parts), mut connection, stale_at, give_up } = self;
         if Instant::now() >= stale_at.min(give_up.into_std()) {
             parts.pool.keep_warm(connection);
             return Failure::Stale.into();

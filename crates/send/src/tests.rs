@@ -44,7 +44,7 @@ impl RawProvider {
         Self { tls: Some(Arc::new(config.unwrap()).into()), ..Self::answering(OK) }
     }
 
-    async fn start(self, config: ProviderConfig) -> (Arc<Self>, Sender) {
+    async fn start(self, config: ProviderConfig) -> (Arc<Self>, ProviderSender) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         let sender = sender(format!("{scheme}://{}", listener.local_addr().unwrap()), config);
@@ -84,23 +84,23 @@ impl RawProvider {
     }
 }
 
-fn sender(url: String, config: ProviderConfig) -> Sender {
+fn sender(url: String, config: ProviderConfig) -> ProviderSender {
     let config = ProviderConfig { base_url: Some(url), ..config };
     let providers = Providers::new([("zapster".into(), config)].into()).unwrap();
     let metrics = SendMetrics::new(&mut Registry::default());
-    Sender::new(providers.get("zapster").unwrap(), &metrics).unwrap()
+    ProviderSender::new(providers.get("zapster").unwrap(), &metrics).unwrap()
 }
 
 fn trusting(certificates: &Certificates) -> ProviderConfig {
     ProviderConfig { ca_file: Some(certificates.ca_file.clone()), ..Default::default() }
 }
 
-async fn send_within(sender: &Sender, fresh: Duration) -> Ending {
+async fn send_within(sender: &ProviderSender, fresh: Duration) -> Ending {
     sender.send(Request::post("/").body("hi".into()).unwrap(), Instant::now() + fresh).await
 }
 
 /// The status and the body.
-async fn send(sender: &Sender) -> Result<(u16, Bytes), Failure> {
+async fn send(sender: &ProviderSender) -> Result<(u16, Bytes), Failure> {
     let response = send_within(sender, PATIENCE).await.answer?;
     Ok((response.status().as_u16(), response.into_body().read().await))
 }

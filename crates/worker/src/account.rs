@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use prometheus_client::registry::Registry;
 use ritmo_core::{Invalid, Providers, bounds, provider::Instance};
 use ritmo_proto::Serving;
-use ritmo_send::{SendMetrics, Sender};
+use ritmo_send::{ProviderSender, SendMetrics};
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -83,7 +83,7 @@ fn key(name: &str) -> String {
 pub(crate) struct Account {
     pub name: String,
     pub instance: Instance,
-    pub sender: Sender,
+    pub sender: ProviderSender,
     pub source: Source,
     budget: String,
     bulk_gap: BulkGap,
@@ -96,7 +96,7 @@ impl Account {
         configs: BTreeMap<String, AccountConfig>,
         metrics: &SendMetrics,
     ) -> Result<Vec<Self>, Invalid> {
-        let mut senders = BTreeMap::<_, Sender>::new();
+        let mut senders = BTreeMap::<_, ProviderSender>::new();
         let one = |(name, config): (String, AccountConfig)| {
             let key = key(&name);
             let within = |fault: Invalid| fault.within(&key);
@@ -113,7 +113,7 @@ impl Account {
             bounds::label("budget", &budget).map_err(within)?;
             let sender = match senders.get(&config.provider) {
                 Some(sender) => sender.clone(),
-                None => Sender::new(provider, metrics)?,
+                None => ProviderSender::new(provider, metrics)?,
             };
             senders.insert(config.provider, sender.clone());
             let bulk_gap = config.bulk_gap.unwrap_or_default();

@@ -43,12 +43,12 @@ pub struct WorkerSettings {
 /// Takes jobs with their permits from the outbox, sends them, and reports each result.
 pub struct Worker {
     client: Client,
-    state: State,
+    state: WorkerState,
     rotations: watch::Sender<Tokens>,
 }
 
 /// What outlives a stream.
-struct State {
+struct WorkerState {
     id: String,
     capacity: u32,
     session: u64,
@@ -79,7 +79,7 @@ impl Worker {
         }
         let (rotations, tokens) =
             watch::channel(Tokens::read(Account::all(providers, accounts, metrics)?));
-        let state = State {
+        let state = WorkerState {
             id,
             capacity: settings.capacity,
             session: 0,
@@ -138,7 +138,7 @@ impl Worker {
     }
 }
 
-impl State {
+impl WorkerState {
     fn set_ready(&self, ready: bool) {
         self.ready.send_if_modified(|now| std::mem::replace(now, ready) != ready);
     }

@@ -18,7 +18,7 @@ use tonic_health::pb::{
 
 use super::{
     Coordinators, Remote, Seed,
-    view::{Standing, View},
+    view::{FleetView, LastCheck},
 };
 use crate::Error;
 
@@ -33,7 +33,7 @@ const LEAST_GAP: Duration = Duration::from_millis(25);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Coordinators {
-    fn publish(&self, change: impl FnOnce(&mut View) -> bool) {
+    fn publish(&self, change: impl FnOnce(&mut FleetView) -> bool) {
         if self.view.send_if_modified(change)
             && let Some(ready) = self.view.borrow().is_ready()
         {
@@ -86,38 +86,38 @@ async fn health(coordinators: Arc<Coordinators>, remote: Arc<Remote>) {
         let silent = result.is_err() && began.elapsed() >= SERVING_GAP;
         silences = if silent { silences.saturating_add(1) } else { 0 };
         // The first silence may be that of one dead connection.
-        let failed = if silences > 1 { Standing::Silent } else { Standing::Away };
-        let standing = *result.as_ref().unwrap_or(&failed);
+        let failed = if silences > 1 { LastCheck::Silent } else { LastCheck::Away };
+        let last_check = *result.as_ref().unwrap_or(&failed);
         coordinators.publish(|view| {
             let Some(member) = view.member(&remote) else {
                 shown = false;
                 return false;
             };
-            let news = member.in_doubt || member.standing != standing;
+            let news = member.in_doubt || member.last_check != last_check;
             if news {
-                tracing::debug!(address = %remote.address, ?standing, "coordinator checked");
+                tracing::debug!(address = %remote.address, ?last_check, "coordinator checked");
             }
-            (member.standing, member.in_doubt) = (standing, false);
+            (member.last_check, member.in_doubt) = (last_check, false);
             view.last_fault = result.err().or(view.last_fault.take());
             news
         });
-        let gap = if standing == Standing::Serving { SERVING_GAP } else { AWAY_GAP };
+        let gap = if last_check == LastCheck::Serving { SERVING_GAP } else { AWAY_GAP };
         sleep(LEAST_GAP).await;
         let _ = timeout_at((began + gap).into(), remote.check_now.notified()).await;
     }
 }
 
-async fn check(remote: &Remote) -> Result<Standing, Error> {
+async fn check(remote: &Remote) -> Result<LastCheck, Error> {
     let mut client = HealthClient::new(remote.transport.clone());
     let response = timeout(CHECK_TIMEOUT, client.check(HealthCheckRequest::default()))
         .await
         .unwrap_or_else(|late| Err(tonic::Status::from_error(late.into())));
     match response.map_err(|status| Error::at(&remote.url, status)) {
         Ok(health) if health.get_ref().status() != ServingStatus::Serving => {
-            Ok(Standing::NotServing)
+            Ok(LastCheck::NotServing)
         }
         Err(fault @ Error::Unavailable(_)) => Err(fault),
         // A gateway may refuse health checks, and still pass calls on.
-        _ => Ok(Standing::Serving),
+        _ => Ok(LastCheck::Serving),
     }
 }

@@ -1,8 +1,8 @@
 //! The one way in which the client fails over.
 //!
-//! Background tasks keep a [`View`] of which coordinators exist and how each is doing. Every call,
-//! be it unary or an ask on an `Exchange` stream, goes through [`Coordinators::call`], which tries
-//! the best of that view and then the next.
+//! Background tasks keep a [`FleetView`] of which coordinators exist and how each is doing. Every
+//! call, be it unary or an ask on an `Exchange` stream, goes through [`Coordinators::call`], which
+//! tries the best of that view and then the next.
 
 mod follow;
 mod remote;
@@ -24,7 +24,7 @@ use tokio::{
 };
 use tonic::Status;
 
-use self::view::{Choice, View};
+use self::view::{Choice, FleetView};
 use crate::Error;
 
 /// How long a call waits for the check of the coordinator that it prefers, before it takes one that
@@ -39,14 +39,14 @@ const SOON: Duration = Duration::from_secs(5);
 
 /// Why one try of a call gave no result.
 #[derive(Clone)]
-pub(crate) enum Miss {
+pub(crate) enum FailedTry {
     /// The connection or the stream broke. A new one to the same coordinator may do.
     Broken(Error),
     /// The coordinator said so.
     Answered(Error),
 }
 
-impl Miss {
+impl FailedTry {
     pub(crate) fn of_unary(remote: &Remote, status: Status) -> Self {
         let broken = std::error::Error::source(&status).is_some();
         let error = Error::at(&remote.url, status);
@@ -58,7 +58,7 @@ pub(crate) struct Coordinators {
     seeds: Vec<Seed>,
     credentials: Credentials,
     pub(crate) runtime: runtime::Handle,
-    view: watch::Sender<View>,
+    view: watch::Sender<FleetView>,
     ready: watch::Sender<bool>,
     look_up_now: Notify,
     follower: OnceLock<AbortHandle>,
@@ -82,7 +82,7 @@ impl Coordinators {
         mut attempt: impl FnMut(Arc<Remote>) -> F,
     ) -> Result<T, Error>
     where
-        F: Future<Output = Result<T, Miss>>,
+        F: Future<Output = Result<T, FailedTry>>,
     {
         self.start();
         let began = Instant::now();
@@ -104,12 +104,12 @@ impl Coordinators {
             let tried = if first { began } else { Instant::now() };
             match attempt(remote.clone()).await {
                 Ok(result) => return Ok(result),
-                Err(Miss::Answered(error @ Error::Unavailable(_))) => {
+                Err(FailedTry::Answered(error @ Error::Unavailable(_))) => {
                     said = Some(error);
                     passed.push(remote.address);
                 }
-                Err(Miss::Answered(error)) => return Err(error),
-                Err(Miss::Broken(error)) => {
+                Err(FailedTry::Answered(error)) => return Err(error),
+                Err(FailedTry::Broken(error)) => {
                     broke = Some(error);
                     self.doubt(&remote);
                     breaks = if tried.elapsed() < SOON { breaks + 1 } else { 0 };
@@ -154,7 +154,7 @@ impl Coordinators {
 
     /// Waits until some coordinator is there. It is false if the client is dropped first.
     pub(crate) async fn until_any(&self) -> bool {
-        let any = |view: &View| matches!(view.choose(0, &[], false), Choice::Made(Some(_)));
+        let any = |view: &FleetView| matches!(view.choose(0, &[], false), Choice::Made(Some(_)));
         let mut view = self.view.subscribe();
         view.wait_for(|view| view.closed || any(view)).await.is_ok_and(|view| any(&view))
     }
@@ -170,9 +170,10 @@ impl Coordinators {
 
     /// Brings the view up to date before a call gives up, as a coordinator may have just started.
     async fn look_again(&self) {
-        self.view.send_if_modified(View::recheck_away);
+        self.view.send_if_modified(FleetView::recheck_away);
         let asked = Instant::now();
-        let fresh = |view: &View| view.looked_up.is_some_and(|at| at + follow::AWAY_GAP > asked);
+        let fresh =
+            |view: &FleetView| view.looked_up.is_some_and(|at| at + follow::AWAY_GAP > asked);
         if !fresh(&self.view.borrow()) {
             self.look_up_now.notify_one();
             let _ = self.view.subscribe().wait_for(fresh).await;

@@ -7,7 +7,7 @@ use crate::Error;
 
 /// What a coordinator's last check showed. Worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Standing {
+pub(super) enum LastCheck {
     /// Two checks in a row got no answer, so nobody should wait for the next one.
     Silent,
     /// The check failed, as when nothing listens.
@@ -20,7 +20,7 @@ pub(super) enum Standing {
 
 pub(super) struct Member {
     pub(super) remote: Arc<Remote>,
-    pub(super) standing: Standing,
+    pub(super) last_check: LastCheck,
     /// It is new, or has just failed a call. It gets no call until its check has ended.
     pub(super) in_doubt: bool,
 }
@@ -43,7 +43,7 @@ pub(super) enum Choice {
 }
 
 #[derive(Default)]
-pub(super) struct View {
+pub(super) struct FleetView {
     pub(super) members: Vec<Member>,
     /// When the last DNS look-up ended.
     pub(super) looked_up: Option<Instant>,
@@ -52,14 +52,15 @@ pub(super) struct View {
     pub(super) closed: bool,
 }
 
-impl View {
+impl FleetView {
     /// A `patient` caller waits for the coordinator of its key, even if another could serve it.
     pub(super) fn choose(&self, key: u64, passed: &[SocketAddr], patient: bool) -> Choice {
         let left = self.members.iter().filter(|member| {
-            (member.in_doubt || member.standing > Standing::Away)
+            (member.in_doubt || member.last_check > LastCheck::Away)
                 && !passed.contains(&member.remote.address)
         });
-        match left.max_by_key(|it| (it.standing, patient || !it.in_doubt, it.remote.weight(key))) {
+        match left.max_by_key(|it| (it.last_check, patient || !it.in_doubt, it.remote.weight(key)))
+        {
             Some(member) if member.in_doubt => Choice::AwaitsCheck,
             None if self.looked_up.is_none() => Choice::AwaitsCheck,
             best => Choice::Made(best.map(|member| member.remote.clone())),
@@ -75,7 +76,7 @@ impl View {
     /// Whether some coordinator serves. There is no answer while all that did are in doubt, since
     /// a stream that merely ended is no reason to look unready.
     pub(super) fn is_ready(&self) -> Option<bool> {
-        let serving = self.members.iter().filter(|member| member.standing == Standing::Serving);
+        let serving = self.members.iter().filter(|member| member.last_check == LastCheck::Serving);
         serving
             .map(|member| !member.in_doubt)
             .max()
@@ -87,11 +88,12 @@ impl View {
     }
 
     pub(super) fn doubt(&mut self, remote: &Arc<Remote>) -> bool {
-        self.member(remote).is_some_and(|member| member.standing > Standing::Away && member.doubt())
+        self.member(remote)
+            .is_some_and(|member| member.last_check > LastCheck::Away && member.doubt())
     }
 
     pub(super) fn recheck_away(&mut self) -> bool {
-        let away = self.members.iter_mut().filter(|member| member.standing == Standing::Away);
+        let away = self.members.iter_mut().filter(|member| member.last_check == LastCheck::Away);
         away.fold(false, |news, member| member.doubt() | news)
     }
 
@@ -108,7 +110,11 @@ impl View {
             if self.members.iter().all(|member| member.remote.address != address) {
                 let remote = Arc::new(connect(address));
                 new.push(remote.clone());
-                self.members.push(Member { remote, standing: Standing::Serving, in_doubt: true });
+                self.members.push(Member {
+                    remote,
+                    last_check: LastCheck::Serving,
+                    in_doubt: true,
+                });
             }
         }
         new
@@ -122,7 +128,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_new_dns_answer_keeps_the_connections_of_addresses_that_stay() {
-        let mut view = View::default();
+        let mut view = FleetView::default();
         let mut answer = |url, ports: &[u16]| {
             let seed = Seed::new(url, None).unwrap();
             let addresses = Vec::from_iter(ports.iter().map(|port| ([127, 0, 0, 1], *port).into()));

@@ -9,7 +9,7 @@ use tonic::Status;
 use super::{Streams, stream::PendingReport};
 use crate::{
     Error,
-    coordinators::{Miss, Remote},
+    coordinators::{FailedTry, Remote},
     report::Fate,
 };
 
@@ -64,10 +64,12 @@ impl Streams {
         tracing::debug!(address = %remote.address, %error, "stream ended");
         if matches!(error, Error::Unavailable(_)) {
             self.coordinators.doubt(remote);
-            stream.fail(&Miss::Broken(error)).for_each(|report| self.place(&mut queues, report));
+            stream
+                .fail(&FailedTry::Broken(error))
+                .for_each(|report| self.place(&mut queues, report));
         } else {
             // Another coordinator would refuse a wrong API key all the same.
-            drop(stream.fail(&Miss::Answered(error)));
+            drop(stream.fail(&FailedTry::Answered(error)));
         }
     }
 }

@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 use self::stream::{OpenStream, PendingReport};
 use crate::{
     Budget, Error,
-    coordinators::{Coordinators, Miss, Remote},
+    coordinators::{Coordinators, FailedTry, Remote},
     report::Fate,
 };
 
@@ -49,7 +49,7 @@ pub(crate) struct ArrivedPermit {
     pub(crate) cause: Cause,
 }
 
-type AskResult = Result<ArrivedPermit, Miss>;
+type AskResult = Result<ArrivedPermit, FailedTry>;
 
 pub(crate) struct Streams {
     pub(crate) coordinators: Arc<Coordinators>,

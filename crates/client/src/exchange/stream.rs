@@ -14,7 +14,7 @@ use tracing::Span;
 
 use super::{ArrivedPermit, AskOptions, AskResult};
 use crate::{
-    coordinators::{Miss, Remote},
+    coordinators::{FailedTry, Remote},
     report::{self, Fate},
     trace,
 };
@@ -140,11 +140,14 @@ impl OpenStream {
     }
 
     /// Fails its open asks, oldest first, and gives the reports that may not have been read.
-    pub(super) fn fail(mut self, miss: &Miss) -> impl Iterator<Item = PendingReport> + use<> {
+    pub(super) fn fail(
+        mut self,
+        failed: &FailedTry,
+    ) -> impl Iterator<Item = PendingReport> + use<> {
         self.forget_old(Instant::now());
         let sent = self.sent.into_values().map(|ask| ask.reply);
         for reply in sent.chain(self.unsent.into_iter().map(|(_, ask)| ask.reply)) {
-            let _ = reply.send(Err(miss.clone()));
+            let _ = reply.send(Err(failed.clone()));
         }
         self.doubted.into_iter().map(|(_, report)| report).chain(self.reports)
     }
@@ -157,7 +160,7 @@ impl OpenStream {
                 (Ok(ArrivedPermit { id: permit.id, deadline, cause }), ask.reply)
             }
             (Verdict::Refusal(refusal), Some(ask)) => {
-                (Err(Miss::Answered(refusal.into())), ask.reply)
+                (Err(FailedTry::Answered(refusal.into())), ask.reply)
             }
             (Verdict::Permit(permit), None) => return Some(permit.id),
             (Verdict::Refusal(_), None) => return None,

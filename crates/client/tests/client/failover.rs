@@ -12,12 +12,12 @@ use tonic_health::ServingStatus;
 
 use crate::{
     permits::budget,
-    scripted::{Scripted, permit, refusal, spawn},
+    scripted::{ScriptedCoordinator, permit, refusal, spawn},
 };
 
 /// Asks for ever new budgets until the client has used every coordinator.
-async fn client_of_all(coordinators: &[Scripted]) -> Client {
-    let client = Client::new(coordinators.iter().map(Scripted::url)).unwrap();
+async fn client_of_all(coordinators: &[ScriptedCoordinator]) -> Client {
+    let client = Client::new(coordinators.iter().map(ScriptedCoordinator::url)).unwrap();
     coordinators.iter().for_each(|it| it.seen().asks.clear());
     eventually("every coordinator to be asked", async || {
         drop(client.acquire(&Budget::named("zapster", fastrand::u64(..).to_string())).await);
@@ -29,8 +29,8 @@ async fn client_of_all(coordinators: &[Scripted]) -> Client {
 }
 
 /// A client, the coordinator that `budget()` goes to, which now holds its asks, and a generous one.
-async fn home_and_spare() -> (Client, Scripted, Scripted) {
-    let both = [Scripted::generous(), Scripted::generous()];
+async fn home_and_spare() -> (Client, ScriptedCoordinator, ScriptedCoordinator) {
+    let both = [ScriptedCoordinator::generous(), ScriptedCoordinator::generous()];
     let client = client_of_all(&both).await;
     drop(client.acquire(&budget()).await.unwrap());
     let [one, other] = both;
@@ -42,7 +42,11 @@ async fn home_and_spare() -> (Client, Scripted, Scripted) {
 
 #[tokio::test]
 async fn budgets_spread_and_every_client_keeps_a_budget_on_the_same_coordinator() {
-    let all = [Scripted::generous(), Scripted::generous(), Scripted::generous()];
+    let all = [
+        ScriptedCoordinator::generous(),
+        ScriptedCoordinator::generous(),
+        ScriptedCoordinator::generous(),
+    ];
     for client in [client_of_all(&all).await, client_of_all(&all).await] {
         for n in 0..150 {
             drop(client.acquire(&Budget::named("zapster", n.to_string())).await.unwrap());
@@ -92,7 +96,7 @@ async fn a_report_that_went_to_a_frozen_coordinator_is_sent_again() {
 
 #[tokio::test]
 async fn a_waiter_outlives_a_cut_connection_to_the_only_coordinator() {
-    let only = Scripted::start();
+    let only = ScriptedCoordinator::start();
     let wait = spawn(Client::new([only.url()]).unwrap().acquire(&budget()));
     only.ask(0).await;
     only.link.cut();
@@ -102,7 +106,7 @@ async fn a_waiter_outlives_a_cut_connection_to_the_only_coordinator() {
 
 #[tokio::test]
 async fn waiters_and_new_streams_get_past_a_goaway() {
-    let only = Scripted::aging(Duration::from_millis(100));
+    let only = ScriptedCoordinator::aging(Duration::from_millis(100));
     let client = Client::new([only.url()]).unwrap();
     let wait = spawn(client.acquire(&budget()));
     only.ask(0).await;
@@ -117,7 +121,7 @@ async fn waiters_and_new_streams_get_past_a_goaway() {
 
 #[tokio::test]
 async fn with_every_coordinator_away_callers_are_told_and_the_client_recovers() {
-    let only = Scripted::generous();
+    let only = ScriptedCoordinator::generous();
     let client = Client::new([only.url()]).unwrap();
     let (held, mut ready) = (client.acquire(&budget()).await.unwrap(), client.ready());
     only.link.black_hole();
@@ -144,7 +148,7 @@ async fn a_refused_connection_is_named_in_the_error() {
 
 #[tokio::test]
 async fn a_coordinator_that_is_not_serving_is_unready_but_still_the_last_resort() {
-    let only = Scripted::generous();
+    let only = ScriptedCoordinator::generous();
     let client = Client::new([only.url()]).unwrap();
     let mut ready = client.ready();
     ready.wait_for(|ready| *ready).await.unwrap();
@@ -155,7 +159,7 @@ async fn a_coordinator_that_is_not_serving_is_unready_but_still_the_last_resort(
 
 #[tokio::test]
 async fn streams_that_always_break_do_not_hold_a_caller_for_ever() {
-    let only = Scripted::start();
+    let only = ScriptedCoordinator::start();
     only.seen().refusal = Some(Status::unavailable("broken"));
     let error = Client::new([only.url()]).unwrap().acquire(&budget()).await.unwrap_err();
     assert_eq!(error.to_string(), "broken");

@@ -6,16 +6,16 @@ use tower::{BoxError, Layer, ServiceExt, service_fn};
 
 use crate::{
     permits::budget,
-    scripted::{Scripted, refusal},
+    scripted::{ScriptedCoordinator, refusal},
 };
 
-fn layer(coordinator: &Scripted) -> PaceLayer {
+fn layer(coordinator: &ScriptedCoordinator) -> PaceLayer {
     PaceLayer::new(Client::new([coordinator.url()]).unwrap(), budget())
 }
 
 #[tokio::test]
 async fn a_request_picks_its_budget_and_its_answer_is_reported() {
-    let coordinator = Scripted::generous();
+    let coordinator = ScriptedCoordinator::generous();
     let http = service_fn(async |_| Response::builder().status(429).body(()));
     let own = Budget::named("wappfy", "tenant");
     let request = Request::builder().extension(own.clone()).extension(Priority::Urgent).body(());
@@ -28,7 +28,7 @@ async fn a_request_picks_its_budget_and_its_answer_is_reported() {
 
 #[tokio::test]
 async fn a_request_that_failed_may_have_been_written_and_keeps_its_slot() {
-    let coordinator = Scripted::generous();
+    let coordinator = ScriptedCoordinator::generous();
     let http = service_fn(async |_| Err::<Response<()>, BoxError>("reset".into()));
     let error = layer(&coordinator).layer(http).oneshot(Request::new(())).await.unwrap_err();
     assert_eq!(error.to_string(), "reset");
@@ -37,7 +37,7 @@ async fn a_request_that_failed_may_have_been_written_and_keeps_its_slot() {
 
 #[tokio::test]
 async fn nothing_is_sent_without_a_permit() {
-    let coordinator = Scripted::start();
+    let coordinator = ScriptedCoordinator::start();
     let http = service_fn(async |_| -> Result<Response<()>, BoxError> { panic!("it was sent") });
     let call = layer(&coordinator).layer(http).oneshot(Request::new(()));
     let (result, ()) = tokio::join!(call, coordinator.answer(0, refusal(Code::ResourceExhausted)));

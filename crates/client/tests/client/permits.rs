@@ -8,19 +8,19 @@ use ritmo_proto::{Header, budget::Owner, report_request::Fate};
 use ritmo_testkit::eventually;
 use tonic::{Code, Status};
 
-use crate::scripted::{Scripted, permit, refusal, spawn};
+use crate::scripted::{ScriptedCoordinator, permit, refusal, spawn};
 
 pub fn budget() -> Budget {
     Budget::token("zapster", "secret")
 }
 
-fn with_client(coordinator: Scripted) -> (Client, Scripted) {
+fn with_client(coordinator: ScriptedCoordinator) -> (Client, ScriptedCoordinator) {
     (Client::new([coordinator.url()]).unwrap(), coordinator)
 }
 
 #[tokio::test]
 async fn an_ask_carries_its_options_the_key_and_only_the_fingerprint() {
-    let coordinator = Scripted::start();
+    let coordinator = ScriptedCoordinator::start();
     let client = Client::builder([coordinator.url()]).api_key("k").build().unwrap();
     let wait = Duration::from_secs(600);
     let _wait = spawn(client.acquire(&budget()).priority(Priority::Bulk).cost(2).max_wait(wait));
@@ -34,7 +34,7 @@ async fn an_ask_carries_its_options_the_key_and_only_the_fingerprint() {
 
 #[tokio::test]
 async fn a_permit_reports_what_became_of_it_exactly_once() {
-    let (client, coordinator) = with_client(Scripted::generous());
+    let (client, coordinator) = with_client(ScriptedCoordinator::generous());
     drop(client.acquire(&budget()).await.unwrap());
     client.acquire(&budget()).await.unwrap().sending();
     let mut answered = client.acquire(&budget()).await.unwrap();
@@ -54,7 +54,7 @@ async fn a_permit_reports_what_became_of_it_exactly_once() {
 
 #[tokio::test]
 async fn callers_that_ask_together_share_messages() {
-    let (client, coordinator) = with_client(Scripted::generous());
+    let (client, coordinator) = with_client(ScriptedCoordinator::generous());
     let asks = (0..1000).map(|_| client.acquire(&budget()).into_future());
     let _permits = try_join_all(asks).await.unwrap();
     let seen = coordinator.seen();
@@ -64,7 +64,7 @@ async fn callers_that_ask_together_share_messages() {
 
 #[tokio::test]
 async fn a_dropped_wait_is_cancelled_and_its_late_permit_goes_back() {
-    let (client, coordinator) = with_client(Scripted::start());
+    let (client, coordinator) = with_client(ScriptedCoordinator::start());
     let wait = spawn(client.acquire(&budget()));
     let id = coordinator.ask(0).await.id;
     wait.abort();
@@ -75,7 +75,7 @@ async fn a_dropped_wait_is_cancelled_and_its_late_permit_goes_back() {
 
 #[tokio::test]
 async fn a_permit_that_its_caller_never_collected_goes_back() {
-    let (client, coordinator) = with_client(Scripted::generous());
+    let (client, coordinator) = with_client(ScriptedCoordinator::generous());
     let _connected = client.acquire(&budget()).await.unwrap();
     let mut wait = client.acquire(&budget()).into_future();
     assert!(futures_util::FutureExt::now_or_never(&mut wait).is_none());
@@ -87,7 +87,7 @@ async fn a_permit_that_its_caller_never_collected_goes_back() {
 
 #[tokio::test]
 async fn a_permit_that_is_stale_on_arrival_is_given_back_and_asked_for_again() {
-    let (client, coordinator) = with_client(Scripted::start());
+    let (client, coordinator) = with_client(ScriptedCoordinator::start());
     let wait = spawn(client.acquire(&budget()).max_wait(Duration::from_secs(600)));
     coordinator.answer(0, permit("stale", 1e-9)).await;
     coordinator.answer(1, permit("fresh", 600.0)).await;
@@ -97,7 +97,7 @@ async fn a_permit_that_is_stale_on_arrival_is_given_back_and_asked_for_again() {
 
 #[tokio::test]
 async fn a_stale_permit_after_the_wait_is_a_refusal() {
-    let (client, coordinator) = with_client(Scripted::start());
+    let (client, coordinator) = with_client(ScriptedCoordinator::start());
     let wait = spawn(client.acquire(&budget()).max_wait(Duration::ZERO));
     coordinator.answer(0, permit("stale", 1e-9)).await;
     assert!(matches!(wait.await.unwrap(), Err(Error::Refused { .. })));
@@ -105,7 +105,7 @@ async fn a_stale_permit_after_the_wait_is_a_refusal() {
 
 #[tokio::test]
 async fn a_refusal_says_when_to_come_back() {
-    let (client, coordinator) = with_client(Scripted::start());
+    let (client, coordinator) = with_client(ScriptedCoordinator::start());
     let wait = spawn(client.acquire(&budget()));
     coordinator.answer(0, refusal(Code::ResourceExhausted)).await;
     let error = wait.await.unwrap().unwrap_err();
@@ -114,7 +114,7 @@ async fn a_refusal_says_when_to_come_back() {
 
 #[tokio::test]
 async fn a_wrong_key_is_reported_as_such() {
-    let (client, coordinator) = with_client(Scripted::start());
+    let (client, coordinator) = with_client(ScriptedCoordinator::start());
     coordinator.seen().refusal = Some(Status::unauthenticated("unknown key"));
     assert_eq!(client.acquire(&budget()).await.unwrap_err().code(), Code::Unauthenticated);
 }
@@ -125,7 +125,7 @@ async fn bad_input_names_its_field_before_anything_is_sent() {
         Error::Invalid(invalid) => invalid.field,
         other => panic!("{other}"),
     };
-    let (client, coordinator) = with_client(Scripted::start());
+    let (client, coordinator) = with_client(ScriptedCoordinator::start());
     let long = Budget::named("zapster", "n".repeat(5 << 20));
     assert_eq!(field(client.acquire(&long).await.unwrap_err()), "budget.name");
     let forever = client.acquire(&budget()).max_wait(Duration::MAX);
@@ -140,7 +140,7 @@ async fn bad_input_names_its_field_before_anything_is_sent() {
 
 #[tokio::test]
 async fn dropping_the_client_ends_its_tasks_after_its_last_report() {
-    let (client, coordinator) = with_client(Scripted::generous());
+    let (client, coordinator) = with_client(ScriptedCoordinator::generous());
     let (permit, ready) = (client.acquire(&budget()).await.unwrap(), client.ready());
     drop((client, permit));
     assert_eq!(coordinator.report("0").await.fate, Some(Fate::Unused(true)));

@@ -23,7 +23,7 @@ use tonic_health::server::HealthReporter;
 type Out = UnboundedSender<Result<ExchangeResponse, Status>>;
 
 #[derive(Default)]
-pub struct Seen {
+pub struct Received {
     pub asks: Vec<(Ask, Out)>,
     pub reports: Vec<ReportRequest>,
     pub cancels: Vec<u64>,
@@ -36,9 +36,9 @@ pub struct Seen {
 }
 
 #[derive(Clone, Default)]
-struct ScriptedPermits(Arc<Mutex<Seen>>);
+struct ScriptedPermits(Arc<Mutex<Received>>);
 
-pub struct Scripted {
+pub struct ScriptedCoordinator {
     pub link: Link,
     pub health: HealthReporter,
     service: ScriptedPermits,
@@ -61,7 +61,7 @@ fn answer((ask, out): &(Ask, Out), verdict: Verdict) {
     let _ = out.send(Ok(ExchangeResponse { answers }));
 }
 
-impl Scripted {
+impl ScriptedCoordinator {
     pub fn start() -> Self {
         Self::on(Server::builder())
     }
@@ -92,7 +92,7 @@ impl Scripted {
         format!("http://{}", self.link.address())
     }
 
-    pub fn seen(&self) -> MutexGuard<'_, Seen> {
+    pub fn seen(&self) -> MutexGuard<'_, Received> {
         self.service.0.lock().unwrap()
     }
 

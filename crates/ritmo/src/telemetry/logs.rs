@@ -81,9 +81,9 @@ where
     fn format_event(&self, _: &FmtContext<S, N>, mut out: Writer, event: &Event) -> fmt::Result {
         let time = humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string();
         let level = event.metadata().level().as_str();
-        let mut fields = Fields::default();
+        let mut fields = LogFields::default();
         event.record(&mut fields);
-        let Fields { message, mut rest } = fields;
+        let LogFields { message, mut rest } = fields;
         let span = Context::map_current(|context| context.span().span_context().clone());
         if span.is_valid() {
             rest.push(("trace_id", span.trace_id().to_string().into()));
@@ -119,7 +119,7 @@ where
 }
 
 #[derive(Default)]
-struct Fields {
+struct LogFields {
     message: String,
     rest: Vec<(&'static str, Value)>,
 }
@@ -132,7 +132,7 @@ macro_rules! record_as_json {
     )*};
 }
 
-impl Visit for Fields {
+impl Visit for LogFields {
     record_as_json!(record_bool bool, record_i64 i64, record_u64 u64, record_f64 f64);
 
     fn record_str(&mut self, field: &Field, value: &str) {

@@ -12,7 +12,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::{State, Tokens, attempt};
+use super::{Tokens, WorkerState, attempt};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// A coordinator speaks at least as often as we do. Three missed turns mean that it is dead.
@@ -75,7 +75,7 @@ impl Outgoing {
     }
 }
 
-impl State {
+impl WorkerState {
     /// Runs a stream until it fails, or until it is time for another or to stop.
     pub(super) async fn stream(
         &mut self,

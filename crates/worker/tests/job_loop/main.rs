@@ -6,12 +6,12 @@ mod stage;
 use ritmo_core::Fingerprint;
 use ritmo_proto::{Assignment, Outcome, WorkResponse, report_request::Fate};
 use ritmo_testkit::eventually;
-use stage::{Stage, job};
+use stage::{WorkerRig, job};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 #[tokio::test]
 async fn a_result_is_sent_again_with_later_times_until_it_is_taken() {
-    let mut stage = Stage::new(8).await;
+    let mut stage = WorkerRig::new(8).await;
     let mut first = stage.stream().await;
     first.assign([job("a", "hi")]);
     let result = first.result().await;
@@ -37,7 +37,7 @@ async fn a_result_is_sent_again_with_later_times_until_it_is_taken() {
 
 #[tokio::test]
 async fn a_stale_permit_is_returned_unused() {
-    let mut stage = Stage::new(8).await;
+    let mut stage = WorkerRig::new(8).await;
     let mut stream = stage.stream().await;
     let mut late = job("a", "hi");
     late.permit.as_mut().unwrap().fresh_seconds = 1e-6;
@@ -50,7 +50,7 @@ async fn a_stale_permit_is_returned_unused() {
 
 #[tokio::test]
 async fn a_probe_sends_no_message_and_tells_whether_the_instance_is_connected() {
-    let mut stage = Stage::new(8).await;
+    let mut stage = WorkerRig::new(8).await;
     let mut stream = stage.stream().await;
     for (attempt, outcome) in [("a", Outcome::Sent), ("b", Outcome::BadAccount)] {
         stream.assign([Assignment { job_id: String::new(), message: None, ..job(attempt, "") }]);
@@ -62,7 +62,7 @@ async fn a_probe_sends_no_message_and_tells_whether_the_instance_is_connected() 
 
 #[tokio::test]
 async fn a_silent_coordinator_is_left() {
-    let mut stage = Stage::new(8).await;
+    let mut stage = WorkerRig::new(8).await;
     let silent = stage.stream().await;
     silent.heartbeat.abort();
     assert!(stage.stream().await.hello.session > silent.hello.session);
@@ -70,7 +70,7 @@ async fn a_silent_coordinator_is_left() {
 
 #[tokio::test]
 async fn a_token_that_goes_or_comes_opens_a_new_stream() {
-    let mut stage = Stage::new(8).await;
+    let mut stage = WorkerRig::new(8).await;
     let mut old = stage.stream().await;
     old.assign([job("a", "hi")]);
     assert_eq!(old.result().await.token_fingerprint, Fingerprint::of("old").to_string());
@@ -95,7 +95,7 @@ async fn a_token_that_goes_or_comes_opens_a_new_stream() {
 
 #[tokio::test]
 async fn capacity_is_what_older_sends_leave_and_comes_back_when_they_end() {
-    let mut stage = Stage::new(4).await;
+    let mut stage = WorkerRig::new(4).await;
     let first = stage.stream().await;
     first.assign(["a", "b", "c"].map(|attempt| job(attempt, "#slow")));
     eventually("three sends", async || stage.sandbox.score().arrivals == 3).await;
@@ -108,7 +108,7 @@ async fn capacity_is_what_older_sends_leave_and_comes_back_when_they_end() {
 
 #[tokio::test]
 async fn a_drain_ends_only_when_every_result_is_taken_even_across_streams() {
-    let mut stage = Stage::new(8).await;
+    let mut stage = WorkerRig::new(8).await;
     let mut first = stage.stream().await;
     first.assign([job("a", "#slow")]);
     stage.ready.wait_for(|ready| *ready).await.unwrap();
@@ -139,7 +139,7 @@ async fn a_429_is_reported_though_its_body_never_comes() {
             });
         }
     });
-    let mut stage = Stage::sending_to(Some(url), 8).await;
+    let mut stage = WorkerRig::sending_to(Some(url), 8).await;
     let mut stream = stage.stream().await;
     stream.assign([job("a", "hi")]);
     assert_eq!(stream.result().await.outcome(), Outcome::Throttled);

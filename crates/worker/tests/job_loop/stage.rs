@@ -20,17 +20,17 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::{Request, Response, Status, Streaming, transport};
 
-pub struct Stage {
+pub struct WorkerRig {
     pub sandbox: Sandbox,
     pub token_file: PathBuf,
     pub ready: watch::Receiver<bool>,
     pub stop: CancellationToken,
     pub worker: JoinHandle<()>,
-    streams: mpsc::UnboundedReceiver<Stream>,
+    streams: mpsc::UnboundedReceiver<FakeStream>,
     _folder: TempDir,
 }
 
-impl Stage {
+impl WorkerRig {
     pub async fn new(capacity: u32) -> Self {
         Self::sending_to(None, capacity).await
     }
@@ -46,7 +46,7 @@ impl Stage {
         let incoming = transport::server::TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let client = Client::new([format!("http://{}", incoming.local_addr().unwrap())]).unwrap();
         let (opened, streams) = mpsc::unbounded_channel();
-        let service = OutboxServer::new(Coordinator(opened));
+        let service = OutboxServer::new(FakeCoordinator(opened));
         tokio::spawn(transport::Server::builder().serve_with_incoming(service, incoming));
 
         let folder = TempDir::new().unwrap();
@@ -65,7 +65,7 @@ impl Stage {
     }
 
     /// The next stream that the worker opens.
-    pub async fn stream(&mut self) -> Stream {
+    pub async fn stream(&mut self) -> FakeStream {
         timeout(PATIENCE, self.streams.recv()).await.unwrap().unwrap()
     }
 }
@@ -87,7 +87,7 @@ pub fn job(attempt: &str, text: &str) -> Assignment {
 }
 
 /// Dropping it ends the stream.
-pub struct Stream {
+pub struct FakeStream {
     pub hello: Hello,
     pub opened_draining: bool,
     pub heartbeat: AbortOnDropHandle<()>,
@@ -96,7 +96,7 @@ pub struct Stream {
     results: VecDeque<WorkResult>,
 }
 
-impl Stream {
+impl FakeStream {
     pub fn say(&self, response: WorkResponse) {
         self.responses.send(Ok(response)).unwrap();
     }
@@ -128,16 +128,16 @@ impl Stream {
     }
 }
 
-struct Coordinator(mpsc::UnboundedSender<Stream>);
+struct FakeCoordinator(mpsc::UnboundedSender<FakeStream>);
 
-type Answer<T> = Result<Response<T>, Status>;
+type WorkAnswer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
-impl Outbox for Coordinator {
+impl Outbox for FakeCoordinator {
     type WorkStream = UnboundedReceiverStream<Result<WorkResponse, Status>>;
     type WatchStream = tokio_stream::Empty<Result<WatchResponse, Status>>;
 
-    async fn work(&self, request: Request<Streaming<WorkRequest>>) -> Answer<Self::WorkStream> {
+    async fn work(&self, request: Request<Streaming<WorkRequest>>) -> WorkAnswer<Self::WorkStream> {
         let mut requests = request.into_inner();
         let first = requests.message().await?.unwrap();
         let (responses, queued) = mpsc::unbounded_channel();
@@ -149,32 +149,38 @@ impl Outbox for Coordinator {
         }));
         let (hello, opened_draining, results) =
             (first.hello.unwrap(), first.drain, first.results.into());
-        let _ =
-            self.0.send(Stream { hello, opened_draining, heartbeat, requests, responses, results });
+        let _ = self.0.send(FakeStream {
+            hello,
+            opened_draining,
+            heartbeat,
+            requests,
+            responses,
+            results,
+        });
         Ok(Response::new(queued.into()))
     }
 
-    async fn enqueue(&self, _: Request<EnqueueRequest>) -> Answer<EnqueueResponse> {
+    async fn enqueue(&self, _: Request<EnqueueRequest>) -> WorkAnswer<EnqueueResponse> {
         Err(Status::unimplemented(""))
     }
 
-    async fn get(&self, _: Request<GetRequest>) -> Answer<GetResponse> {
+    async fn get(&self, _: Request<GetRequest>) -> WorkAnswer<GetResponse> {
         Err(Status::unimplemented(""))
     }
 
-    async fn watch(&self, _: Request<WatchRequest>) -> Answer<Self::WatchStream> {
+    async fn watch(&self, _: Request<WatchRequest>) -> WorkAnswer<Self::WatchStream> {
         Err(Status::unimplemented(""))
     }
 
-    async fn list(&self, _: Request<ListRequest>) -> Answer<ListResponse> {
+    async fn list(&self, _: Request<ListRequest>) -> WorkAnswer<ListResponse> {
         Err(Status::unimplemented(""))
     }
 
-    async fn retry(&self, _: Request<RetryRequest>) -> Answer<RetryResponse> {
+    async fn retry(&self, _: Request<RetryRequest>) -> WorkAnswer<RetryResponse> {
         Err(Status::unimplemented(""))
     }
 
-    async fn cancel(&self, _: Request<CancelRequest>) -> Answer<CancelResponse> {
+    async fn cancel(&self, _: Request<CancelRequest>) -> WorkAnswer<CancelResponse> {
         Err(Status::unimplemented(""))
     }
 }

@@ -13,19 +13,19 @@ use tokio::{sync::Semaphore, time::timeout_at};
 /// The proxy writes this many requests in a small part of the shortest permit's life.
 const AT_ONCE: usize = 32;
 
-pub(crate) struct Admission {
+pub(crate) struct CrowdGate {
     /// For callers that find no crowd, and need no try.
     direct: Semaphore,
     tries: Semaphore,
 }
 
-impl Default for Admission {
+impl Default for CrowdGate {
     fn default() -> Self {
         Self { direct: Semaphore::new(AT_ONCE), tries: Semaphore::new(AT_ONCE) }
     }
 }
 
-impl Admission {
+impl CrowdGate {
     pub async fn acquire(&self, acquire: Acquire, give_up: Instant) -> Result<Permit, Error> {
         let left = || give_up.saturating_duration_since(Instant::now());
         let direct = self.direct.try_acquire();
