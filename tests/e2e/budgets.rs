@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use ritmo_proto::{AcquireRequest, Budget, Cause, JobState, LimitSource, budget::Owner};
+use ritmo_proto::{
+    AccountStatus, AcquireRequest, Budget, Cause, JobState, LimitSource, budget::Owner,
+};
 use tonic::Code;
 
 use crate::harness::{
@@ -70,6 +72,41 @@ async fn the_token_of_an_account_with_a_budget_name_needs_no_name_elsewhere() {
     fleet.set("accounts.shop.budget", "company");
     let (coordinator, _worker) = fleet.pair().await;
     expect_one_budget(&fleet, &coordinator, (TOKEN, &[]), ask(TOKEN, 5.0)).await;
+}
+
+#[tokio::test]
+async fn a_budget_name_does_not_take_an_accounts_token_out_of_its_budget() {
+    let mut fleet = fleet_of_three_requests();
+    let (coordinator, _worker) = fleet.pair().await;
+    let budget = Some(ritmo_client::Budget::shared("zapster", "elsewhere", TOKEN).to_proto());
+    let proxied = (TOKEN, &[("Ritmo-Budget", "elsewhere")][..]);
+    expect_one_budget(&fleet, &coordinator, proxied, AcquireRequest { budget, ..ask("", 5.0) })
+        .await;
+}
+
+#[tokio::test]
+async fn a_pause_follows_an_account_to_a_new_budget_and_does_not_wait_in_the_old_one() {
+    let mut fleet = Fleet::new();
+    let (coordinator, first) = fleet.pair().await;
+    let api = coordinator.api();
+    let move_to = async |worker: Server, name: &str| {
+        worker.stop().await;
+        let worker = Server::start(&fleet.with("accounts.shop.budget", name), "worker").await;
+        let moved = |it: &AccountStatus| {
+            it.workers == 1 && it.budget.as_ref().unwrap().id.contains(":n:") != name.is_empty()
+        };
+        (worker, api.await_status(ACCOUNT, "has moved", moved).await.budget.unwrap().paused)
+    };
+    api.pause().await;
+    let (second, paused) = move_to(first, "company").await;
+    assert!(paused);
+    assert_eq!(code(api.acquire(ask(TOKEN, 0.0)).await), Code::ResourceExhausted);
+
+    api.resume().await;
+    let (_third, paused) = move_to(second, "").await;
+    assert!(!paused);
+    api.enqueue(messages(0..3)).await;
+    fleet.expect_once_each(3).await;
 }
 
 #[tokio::test]

@@ -7,6 +7,8 @@
 )]
 
 mod access;
+mod accounts;
+mod backups;
 mod bounds;
 mod budgets;
 mod chaos;
@@ -31,3 +33,4 @@ mod send_file;
 mod shutdown;
 mod telemetry;
 mod topologies;
+mod upgrade;

@@ -3,7 +3,8 @@
 use std::{
     fs::{self, File},
     os::unix::{fs::PermissionsExt, process::CommandExt},
-    path::Path,
+    path::{Path, PathBuf},
+    process::Command,
 };
 
 use ritmo_sandbox::{Sandbox, Settings};
@@ -47,7 +48,7 @@ pub async fn await_ready(launcher: &Launcher, log: impl Fn() -> String) -> Launc
     launcher.with("coordinator.urls", url(&log(), "coordinator").unwrap())
 }
 
-async fn up(launcher: &Launcher, data_dir: &str) -> (Running, Launcher) {
+pub async fn up(launcher: &Launcher, data_dir: &str) -> (Running, Launcher) {
     let running = launcher.spawn(&["up", "--data-dir", data_dir]);
     let cli = await_ready(launcher, || running.log()).await;
     (running, cli)
@@ -58,7 +59,7 @@ pub async fn send(cli: &Launcher, text: &str, more: &[&str]) -> Value {
     cli.run(&[&send, more].concat()).await.json()
 }
 
-async fn state(cli: &Launcher, sent: &Value) -> Value {
+pub async fn state(cli: &Launcher, sent: &Value) -> Value {
     let show = ["jobs", "show", sent["job_id"].as_str().unwrap(), "--json"];
     cli.run(&show).await.json()["state"].take()
 }
@@ -194,4 +195,50 @@ async fn a_redis_that_cannot_load_its_data_says_why_and_the_data_stays() {
     let refusal = launcher.run(&["up", "--data-dir", "data"]).await.failure();
     assert!(refusal.contains("ended as it started") && refusal.contains("manifest"), "{refusal}");
     assert_eq!(fs::read_to_string(manifest).unwrap(), "damaged\n");
+}
+
+/// A small disk, which only root can make.
+struct Disk(PathBuf);
+
+impl Disk {
+    fn mount(at: PathBuf) -> Option<Self> {
+        fs::create_dir(&at).unwrap();
+        let mount =
+            Command::new("mount").args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"]).arg(&at).output();
+        mount.is_ok_and(|ended| ended.status.success()).then(|| Self(at))
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("-l").arg(&self.0).status();
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_is_named_and_all_goes_on_once_there_is_room() {
+    let sandbox = sandbox();
+    let launcher = launcher(&sandbox);
+    let Some(disk) = Disk::mount(launcher.dir().join("disk")) else {
+        return eprintln!("skipped: it takes the right to mount a tmpfs");
+    };
+    let (running, cli) = up(&launcher, "disk").await;
+    cli.run(&["pause", "shop"]).await.success();
+    send(&cli, "before", &[]).await;
+
+    fs::write(disk.0.join("filler"), vec![0; 9 << 20]).unwrap_err();
+    let long = "x".repeat(60_000);
+    let _refused =
+        cli.spawn(&["send", "--account", "shop", "--to", "+5511999990001", "--text", &long]);
+    eventually("the log names the disk", async || running.log().contains("the disk is full")).await;
+    for command in ["status", "check"] {
+        let said = cli.run(&[command]).await.failure();
+        assert!(said.contains("the disk is full"), "{said}");
+    }
+    assert_eq!(events(&running.log(), "private Redis started").count(), 1);
+
+    fs::remove_file(disk.0.join("filler")).unwrap();
+    eventually("Redis answers", async || cli.run(&["resume", "shop"]).await.code == Some(0)).await;
+    let delivered = async || sandbox.deliveries().iter().any(|it| it.text == "before");
+    eventually("the job is sent", delivered).await;
 }

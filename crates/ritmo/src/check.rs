@@ -18,13 +18,18 @@ use tonic::Code;
 
 use crate::{
     config::{Config, Listener, Variables, store},
-    private_redis,
+    private_redis::{self, DataDir},
 };
 
 /// How long a coordinator has to answer.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub async fn run(file: Option<&Path>, variables: &Variables, json: bool) -> Result<ExitCode> {
+pub async fn run(
+    file: Option<&Path>,
+    variables: &Variables,
+    data_dir: &DataDir,
+    json: bool,
+) -> Result<ExitCode> {
     let mut report = Report::default();
     match Config::load(file, variables) {
         Ok(config) => {
@@ -32,7 +37,7 @@ pub async fn run(file: Option<&Path>, variables: &Variables, json: bool) -> Resu
             report.add("config", Ok(format!("valid ({source})")));
             report.misspelt(file, variables);
             report.files_and_listeners(&config);
-            report.redis(&config).await;
+            report.redis(&config, data_dir).await;
             report.coordinators(&config).await;
         }
         Err(error) => report.add("config", Err::<&str, _>(error)),
@@ -110,18 +115,14 @@ impl Report {
         }
     }
 
-    async fn redis(&mut self, config: &Config) {
+    async fn redis(&mut self, config: &Config, data_dir: &DataDir) {
         if config.redis.url.is_some() {
             match store(&config.redis) {
                 Ok(store) => self.merge(store.check().await),
                 Err(fault) => self.note("redis", Severity::Error, config.blame(fault)),
             }
         } else if config.coordinator.urls.is_none() {
-            let found = private_redis::program();
-            let private = |program: std::path::PathBuf| {
-                format!("no redis.url, so `ritmo up` runs {}", program.display())
-            };
-            self.add("redis", found.map(private));
+            self.add("redis", private_redis::check(data_dir));
         }
     }
 

@@ -22,7 +22,12 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ritmo_core::access::Role;
 use tracing::Instrument;
 
-use crate::{config::Config, serve::Parts, telemetry::Telemetry};
+use crate::{
+    config::Config,
+    private_redis::{DataDir, backup},
+    serve::Parts,
+    telemetry::Telemetry,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -43,12 +48,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a coordinator, a worker and the proxy in one process
-    Up {
-        /// Where the private Redis keeps its data, unless redis.url is set
-        /// [default: ~/.local/share/ritmo]
-        #[arg(long, env = "RITMO_DATA_DIR", value_name = "FOLDER")]
-        data_dir: Option<OsString>,
-    },
+    Up(DataDir),
     /// Run a coordinator, which grants permits and keeps the outbox
     Coordinator,
     /// Run a worker, which sends the jobs of the configured accounts
@@ -58,7 +58,11 @@ enum Command {
     #[command(flatten)]
     Client(Box<client_commands::Command>),
     /// Check the config, the tokens, Redis and the coordinators, without calling a provider
-    Check,
+    Check(DataDir),
+    /// Save the private Redis to a file, whether or not `ritmo up` is running
+    Backup(backup::Args),
+    /// Replace the private Redis's data with a backup, whose jobs are held until `ritmo resume`
+    Restore(backup::Args),
     /// Watch a small fleet share one limit at a simulated provider; needs no account
     Demo,
     /// Run a simulated Zapster and Wappfy to try things against
@@ -80,27 +84,31 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
     let variables = config::variables();
     let config = match command {
         // `check` reports a bad config as a finding, and the demo brings its own.
-        Command::Check | Command::Demo => Config::quiet(),
+        Command::Check(_) | Command::Demo => Config::quiet(),
         _ => Config::load(file, &variables)?,
     };
     let service = match command {
         Command::Coordinator | Command::Worker | Command::Proxy => format!("ritmo-{name}"),
-        Command::Client(_) | Command::Check => "ritmo-cli".into(),
-        Command::Up { .. } | Command::Demo | Command::Sandbox(_) => "ritmo".into(),
+        Command::Client(_) | Command::Check(_) | Command::Backup(_) | Command::Restore(_) => {
+            "ritmo-cli".into()
+        }
+        Command::Up(_) | Command::Demo | Command::Sandbox(_) => "ritmo".into(),
     };
     let telemetry = Telemetry::start(&config.telemetry, service)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         let none = Parts::default();
         match command {
-            Command::Up { data_dir } => serve::up(&config, path(&data_dir)).await,
+            Command::Up(data_dir) => serve::up(&config, &data_dir).await,
             Command::Coordinator => {
                 serve::serve(&config, Parts { coordinator: true, ..none }).await
             }
             Command::Worker => serve::serve(&config, Parts { worker: true, ..none }).await,
             Command::Proxy => serve::serve(&config, Parts { proxy: true, ..none }).await,
             Command::Client(command) => call(&config, *command, name, json).await,
-            Command::Check => check::run(file, &variables, json).await,
+            Command::Check(data_dir) => check::run(file, &variables, &data_dir, json).await,
+            Command::Backup(args) => args.back_up(&config, json).await,
+            Command::Restore(args) => args.restore(&config, json).await,
             Command::Demo => demo::run(json).await,
             Command::Sandbox(args) => sandbox::run(args).await,
         }

@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     fs::{self, DirBuilder, File, Permissions, TryLockError},
     io,
     os::unix::fs::{DirBuilderExt, PermissionsExt, symlink},
@@ -14,6 +15,8 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
 pub const SOCKET: &str = "redis.sock";
+/// Where in its folder Redis keeps all its data.
+pub const DATA: &str = "appendonlydir";
 /// A socket's path may have 107 bytes on Linux and 103 on macOS.
 const SOCKET_PATH_BYTES: usize = 100;
 /// How long the Redis of a killed `ritmo up` may take to finish its last write.
@@ -30,26 +33,49 @@ pub struct Folder {
     _shortcut: Option<TempDir>,
 }
 
-/// The data folder of a user who names none.
-pub fn default_data_dir() -> Result<PathBuf> {
-    let xdg = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-    let base = xdg.or_else(|| Some(env::home_dir()?.join(".local/share")));
-    Ok(base.context("there is no home folder to keep data in; pass --data-dir")?.join("ritmo"))
+/// Another process runs a Redis in this data folder.
+#[derive(Debug, thiserror::Error)]
+#[error("another `ritmo up` is using {0}; stop it, or pass another --data-dir")]
+pub struct InUse(String);
+
+/// The option that names the data folder.
+#[derive(clap::Args)]
+pub struct DataDir {
+    /// Where the private Redis keeps its data, unless redis.url is set
+    /// [default: ~/.local/share/ritmo]
+    #[arg(long, env = "RITMO_DATA_DIR", value_name = "FOLDER")]
+    data_dir: Option<OsString>,
+}
+
+impl DataDir {
+    /// An empty variable counts as unset.
+    pub fn path(&self) -> Result<PathBuf> {
+        if let Some(given) = self.data_dir.as_ref().filter(|given| !given.is_empty()) {
+            return Ok(given.into());
+        }
+        let xdg = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let base = xdg.or_else(|| Some(env::home_dir()?.join(".local/share")));
+        Ok(base.context("there is no home folder to keep data in; pass --data-dir")?.join("ritmo"))
+    }
+}
+
+/// A folder of its own inside, since --data-dir may be one whose mode is not ours to change.
+pub fn within(data_dir: &Path) -> io::Result<PathBuf> {
+    Ok(path::absolute(data_dir)?.join("private-redis"))
 }
 
 impl Folder {
     pub async fn claim(data_dir: &Path) -> Result<Self> {
         let shown = data_dir.display();
         let unusable = || format!("cannot keep data in {shown}; pass another --data-dir");
-        // A folder of its own inside, since --data-dir may be one whose mode is not ours to change.
-        let path = path::absolute(data_dir).with_context(unusable)?.join("private-redis");
+        let path = within(data_dir).with_context(unusable)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&path).with_context(unusable)?;
         fs::set_permissions(&path, Permissions::from_mode(0o700)).with_context(unusable)?;
         let open = |name| File::options().create(true).append(true).open(path.join(name));
 
         let lock = open("ritmo.lock").with_context(unusable)?;
         if !try_lock(&lock).with_context(unusable)? {
-            bail!("another `ritmo up` is using {shown}; stop it, or pass another --data-dir");
+            bail!(InUse(shown.to_string()));
         }
         let log = open("redis.log").with_context(unusable)?;
         let deadline = Instant::now() + HANDOVER;
@@ -72,7 +98,7 @@ impl Folder {
     }
 }
 
-fn try_lock(file: &File) -> io::Result<bool> {
+pub fn try_lock(file: &File) -> io::Result<bool> {
     match file.try_lock() {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
@@ -81,7 +107,7 @@ fn try_lock(file: &File) -> io::Result<bool> {
 }
 
 /// The socket's own path, or one through a link if that is too long or no part of a URL.
-fn reach(folder: &Path) -> io::Result<(PathBuf, Option<TempDir>)> {
+pub fn reach(folder: &Path) -> io::Result<(PathBuf, Option<TempDir>)> {
     let socket = folder.join(SOCKET);
     let bytes = socket.as_os_str().as_encoded_bytes();
     let plain = bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(byte));

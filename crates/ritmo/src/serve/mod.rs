@@ -2,7 +2,7 @@
 
 mod parts;
 
-use std::{path::Path, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 pub use parts::{Parts, Running};
@@ -12,17 +12,17 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
     config::Config,
-    private_redis::{self, PrivateRedis},
+    private_redis::{DataDir, PrivateRedis},
     signals::Signals,
 };
 
 /// Serves all three parts, on a private Redis unless the config names one.
-pub async fn up(config: &Config, data_dir: Option<&Path>) -> Result<ExitCode> {
+pub async fn up(config: &Config, data_dir: &DataDir) -> Result<ExitCode> {
     let parts = Parts { coordinator: true, worker: !config.accounts.is_empty(), proxy: true };
     if config.redis.url.is_some() {
         return serve(config, parts).await;
     }
-    let data_dir = data_dir.map_or_else(private_redis::default_data_dir, |dir| Ok(dir.into()))?;
+    let data_dir = data_dir.path()?;
     let mut signals = Signals::catch()?;
     let redis = tokio::select! {
         redis = PrivateRedis::start(&data_dir) => redis?,
