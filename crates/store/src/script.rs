@@ -4,7 +4,7 @@
 //! A script is a module that returns `function(keys, args, now)`. Where Redis allows functions, the
 //! modules are built once and outlive a call, so they must keep no state.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use include_dir::{Dir, include_dir};
 
@@ -72,6 +72,18 @@ impl Script {
         );
         Self { name, text, sha, library: Library { function, text: library } }
     }
+}
+
+/// The Redis commands that the modules call by name.
+pub(crate) fn commands() -> Vec<&'static str> {
+    let (mut folders, mut sources) = (vec![&MODULES], Vec::new());
+    while let Some(folder) = folders.pop() {
+        folders.extend(folder.dirs());
+        sources.extend(folder.files().filter_map(|file| file.contents_utf8()));
+    }
+    let calls = sources.into_iter().flat_map(|source| source.split("redis.call('").skip(1));
+    let names: BTreeSet<_> = calls.filter_map(|rest| Some(rest.split_once('\'')?.0)).collect();
+    names.into_iter().collect()
 }
 
 fn requires(source: &str) -> impl Iterator<Item = &str> {

@@ -15,6 +15,7 @@ mod supervisor;
 #[cfg(test)]
 mod tests;
 mod topology;
+mod trial;
 
 use std::{
     sync::{Arc, OnceLock},

@@ -5,23 +5,26 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
-    Hint, Shared, barrier,
+    Hint, Shared,
     health::{Durability, Facts, Health, cannot_wait},
     info::Info,
     map::Reached,
     node::{Node, PATIENCE, SILENCE},
     record,
     topology::Shard,
+    trial,
 };
 use crate::{StoreError, format, keys};
 
 const BETWEEN_EXAMS: Duration = Duration::from_secs(1);
 /// The same, while something is wrong that may soon be right.
 const BETWEEN_REPAIRS: Duration = Duration::from_millis(200);
+/// How often a primary in doubt is dialled afresh, which may cost a TLS handshake.
+const BETWEEN_DIALS: Duration = Duration::from_millis(500);
 
 pub(super) struct Monitor {
     shared: Arc<Shared>,
@@ -110,9 +113,11 @@ impl Monitor {
     /// Returns only when the node can no longer be used.
     async fn attend(&mut self, node: &Arc<Node>, has_served: &mut bool) -> Result<(), StoreError> {
         self.examine(node).await?;
-        self.try_scripts(node).await?;
+        let key = node.health.borrow().barrier_key(0);
+        trial::try_scripts(node, &key).await?;
         // If this is not in time, jobs are refused until it has passed.
         let _ = node.barrier.pass(node.health.subscribe(), SILENCE).await;
+        let mut dialled = Instant::now();
         loop {
             self.examine(node).await?;
             self.publish(Ok(node.clone()));
@@ -121,7 +126,10 @@ impl Monitor {
             }
             if node.is_in_doubt() {
                 self.shared.alarm.notify_one();
-                self.try_address(node).await?;
+                if dialled.elapsed() >= BETWEEN_DIALS {
+                    self.try_address(node).await?;
+                    dialled = Instant::now();
+                }
             }
             let is_upgrading = matches!(self.shared.map.borrow().format, Some(Err(_)));
             let pause =
@@ -142,14 +150,6 @@ impl Monitor {
         }
     }
 
-    async fn try_scripts(&self, node: &Node) -> Result<(), StoreError> {
-        let key = node.health.borrow().barrier_key(0);
-        match node.command(&barrier::write(&key, Durability::Fsync)).await {
-            Err(StoreError::Moving) => Ok(()),
-            result => result.map_err(lacks_scripts),
-        }
-    }
-
     async fn examine(&mut self, node: &Node) -> Result<(), StoreError> {
         let has_changed = self.shard.has_changed().unwrap_or_default();
         let shard = self.shard.borrow_and_update().clone();
@@ -167,8 +167,10 @@ impl Monitor {
         }
 
         let format = self.check_format(node, &shard).await?;
-        let remembered = record::remember(node, &self.keys, &info, format, self.remembered).await;
-        self.remembered = remembered.map_err(lacks_scripts)?;
+        let remembered =
+            record::remember(node, &self.keys, &shard.members, &info, format, self.remembered)
+                .await;
+        self.remembered = remembered.map_err(trial::explain)?;
         let facts = Facts {
             info,
             settings,
@@ -251,15 +253,5 @@ fn unless_refused<T>(answer: Result<T, StoreError>) -> Result<Option<T>, StoreEr
     match answer {
         Err(StoreError::Script(_)) => Ok(None),
         answer => answer.map(Some),
-    }
-}
-
-fn lacks_scripts(error: StoreError) -> StoreError {
-    match error {
-        StoreError::Script(cause) => StoreError::Unavailable(format!(
-            "Ritmo needs EVAL and EVALSHA, with `#!lua` flags and redis.set_repl, and a trial \
-             script failed: {cause}"
-        )),
-        other => other,
     }
 }

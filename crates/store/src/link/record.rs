@@ -45,10 +45,11 @@ pub(super) async fn has_format(node: &Node, keys: &[String], format: &str) -> bo
 }
 
 /// Notes the replicas in `info`, and returns how many the primary must have. `before` is the last
-/// answer, which outlives a record that is wiped or moved.
+/// answer, which outlives a record that is wiped or moved. `members` are as in a shard.
 pub(super) async fn remember(
     node: &Node,
     keys: &[String],
+    members: &[String],
     info: &Info,
     format: &str,
     before: usize,
@@ -60,7 +61,8 @@ pub(super) async fn remember(
         let complete = |command: &mut Cmd| {
             command.arg(1).arg(key).arg(present).arg(configured.unwrap_or(before.min(1)));
             command.arg(configured.is_some()).arg(info.replication_id()).arg(info.predecessor());
-            command.arg(FAILOVER_TAKES.as_millis() as u64).arg(format).arg("");
+            command.arg(FAILOVER_TAKES.as_millis() as u64).arg(format);
+            command.arg(members.first().map_or("", String::as_str)).arg(members.join(" ")).arg("");
         };
         match node.run(&REMEMBER, &complete).await {
             Err(StoreError::Moving) => {}

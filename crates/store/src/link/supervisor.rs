@@ -73,7 +73,8 @@ fn apply(shared: &Arc<Shared>, layout: Layout, monitors: &mut Monitors) {
         });
         current.send_if_modified(|current| {
             let before = std::mem::replace(current, shard);
-            (&before.slots, before.promotable) != (&current.slots, current.promotable)
+            (&before.slots, before.promotable, &before.members)
+                != (&current.slots, current.promotable, &current.members)
         });
     }
 }

@@ -27,6 +27,8 @@ pub(super) struct Shard {
     pub slots: Vec<RangeInclusive<u16>>,
     /// How many replicas could be promoted, when Sentinel or the Cluster says so.
     pub promotable: usize,
+    /// In a Cluster, the ids of its nodes, the primary's first.
+    pub members: Vec<String>,
 }
 
 pub(super) struct Layout {
@@ -61,7 +63,8 @@ impl Shard {
 
 impl Layout {
     pub fn whole(server: ConnectionInfo, promotable: usize) -> Self {
-        let shard = Shard { server, slots: vec![0..=keys::SLOTS - 1], promotable };
+        let shard =
+            Shard { server, slots: vec![0..=keys::SLOTS - 1], promotable, members: Vec::new() };
         Self { is_cluster: false, shards: vec![shard], nodes: Vec::new() }
     }
 
@@ -205,6 +208,7 @@ async fn ask_cluster(
         };
         Some(address.at(host, u16::try_from(*port).ok()?))
     };
+    let id = |node: &Value| redis::from_redis_value_ref(node.as_sequence()?.get(2)?).ok();
     let ranges: Vec<Vec<Value>> =
         redis::cmd("CLUSTER").arg("SLOTS").query_async(connection).await?;
     let mut layout = Layout { is_cluster: true, shards: Vec::new(), nodes: Vec::new() };
@@ -218,8 +222,13 @@ async fn ask_cluster(
             Some(known) => known.slots.push(slots),
             None => {
                 layout.nodes.extend(replicas.iter().filter_map(server).chain([primary.clone()]));
-                let promotable = replicas.len();
-                layout.shards.push(Shard { server: primary, slots: vec![slots], promotable });
+                let (promotable, members) = (replicas.len(), range.iter().filter_map(id).collect());
+                layout.shards.push(Shard {
+                    server: primary,
+                    slots: vec![slots],
+                    promotable,
+                    members,
+                });
             }
         }
     }

@@ -43,14 +43,13 @@ async fn a_replica_that_is_seconds_behind_only_makes_writes_slower() {
 
 #[tokio::test]
 async fn a_redis_that_is_busy_for_seconds_at_a_stretch_gets_its_work_done() {
-    let redis = Redis::start();
-    let link = link(redis.url());
+    let redis = Redis::with(&[ALWAYS, &["--enable-debug-command", "yes"]].concat());
+    let (link, slow) = (link(redis.url()), redis::cmd("DEBUG").arg("SLEEP").arg(0.1).take());
     await_service(&link, KEY).await;
 
     eventually("a whole burst is answered", async || {
         let Ok(primary) = link.primary(KEY).await else { return false };
-        let slow = |_| primary.run::<u64>(&COUNT, &[KEY], |command| _ = command.arg(100));
-        try_join_all((0..28).map(slow)).await.is_ok()
+        try_join_all((0..28).map(|_| primary.command::<()>(&slow))).await.is_ok()
     })
     .await;
 }

@@ -82,6 +82,17 @@ async fn a_shard_remembers_its_replica_though_the_cluster_has_forgotten_it() {
 }
 
 #[tokio::test]
+async fn a_record_that_comes_with_a_slot_says_nothing_of_its_new_shard() {
+    let (set, record) = (RedisSet::start(Topology::Cluster), keys::primary(0));
+    await_service(&link(set.url()), &record.replace("primary", "test")).await;
+    set.owner_of(&record).query::<()>(&["HSET", &record, "replicas", "1"]).unwrap();
+
+    set.start_move(&record).finish();
+
+    await_service(&link(set.url()), &record.replace("primary", "test")).await;
+}
+
+#[tokio::test]
 async fn nodes_that_announce_addresses_are_checked_against_the_server_name() {
     let set = RedisSet::builder(Topology::Cluster).secured_as("redis.test").start();
     let named = |name: Option<&str>| {

@@ -56,6 +56,13 @@ async fn a_redis_that_cannot_run_the_scripts_is_found_out_at_the_start() {
 }
 
 #[tokio::test]
+async fn commands_that_only_a_later_script_would_miss_are_named_at_the_start() {
+    let redis = Redis::with(&[ALWAYS, &["--rename-command", "ZADD", ""]].concat());
+    redis.query::<()>(&["ACL", "SETUSER", "default", "-publish"]).unwrap();
+    await_refusal(&link(redis.url()), "allow PUBLISH, ZADD").await;
+}
+
+#[tokio::test]
 async fn a_redis_that_cannot_write_to_its_disk_says_so_until_it_can() {
     // No snapshot can take the place of a folder.
     let broken = ["--save", "3600 1", "--dbfilename", "appendonlydir"];

@@ -19,12 +19,11 @@ use crate::{
 const KEY: &str = "ritmo:{test}";
 const ALWAYS: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
 
-/// Counts its runs in its one key, after it has kept Redis busy for as many ms as its argument says.
+/// Counts its runs in its one key.
 static COUNT: LazyLock<Script> = LazyLock::new(|| {
-    let source = "return function(keys, args, now)
+    let source = "return function(keys, args)
           assert(#keys == 1)
           if args[1] == 'fail' then return redis.error_reply('BROKEN on purpose') end
-          repeat local time = redis.call('TIME') until time[1] * 1000 + time[2] / 1000 >= now + args[1]
           return redis.call('INCR', keys[1])
         end\n";
     Script::of_source("count", WhenFull::Runs, source)
@@ -39,7 +38,7 @@ fn link(url: String) -> Link {
 }
 
 async fn count(primary: &Primary, key: &str) -> Result<u64, StoreError> {
-    primary.run(&COUNT, &[key], |command| _ = command.arg(0)).await
+    primary.run(&COUNT, &[key], |_| {}).await
 }
 
 /// A write as an enqueue or a claim makes it.

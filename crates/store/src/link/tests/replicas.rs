@@ -127,7 +127,7 @@ async fn a_missing_replica_counts_until_a_failover_would_have_shown_and_the_last
     ] {
         NOW.set(NOW.get() + later);
         let fill = |command: &mut redis::Cmd| {
-            command.arg(present).arg(0).arg(false).arg(id).arg(predecessor).arg(span).arg("");
+            command.arg(present).arg(0).arg(false).arg(id).arg(predecessor).arg(span).arg(&[""; 3]);
         };
         assert_eq!(primary.run(&REMEMBER, &[KEY], fill).await, Ok(expected), "at {}", NOW.get());
     }
