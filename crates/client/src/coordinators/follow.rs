@@ -42,9 +42,22 @@ impl Coordinators {
     }
 }
 
+/// Closes the view when its task ends, so that no call waits on a runtime that has stopped.
+pub(super) struct Following(pub(super) Arc<Coordinators>);
+
+impl Drop for Following {
+    fn drop(&mut self) {
+        self.0.view.send_modify(|view| {
+            view.closed = true;
+            view.last_fault = Some(Error::Unavailable("the client's runtime has stopped".into()));
+        });
+    }
+}
+
 /// Runs until it is aborted, and its checks end with it.
-pub(super) async fn dns(coordinators: Arc<Coordinators>) {
-    let Coordinators { seeds, credentials, ready, look_up_now, .. } = &*coordinators;
+pub(super) async fn dns(following: Following) {
+    let coordinators = &following.0;
+    let Coordinators { seeds, credentials, ready, look_up_now, .. } = &**coordinators;
     let (mut checks, mut ready) = (JoinSet::new(), ready.subscribe());
     loop {
         let answers = join_all(seeds.iter().map(Seed::resolve)).await;

@@ -24,7 +24,10 @@ use tokio::{
 };
 use tonic::Status;
 
-use self::view::{Choice, FleetView};
+use self::{
+    follow::Following,
+    view::{Choice, FleetView},
+};
 use crate::Error;
 
 /// How long a call waits for the check of the coordinator that it prefers, before it takes one that
@@ -172,8 +175,9 @@ impl Coordinators {
     async fn look_again(&self) {
         self.view.send_if_modified(FleetView::recheck_away);
         let asked = Instant::now();
-        let fresh =
-            |view: &FleetView| view.looked_up.is_some_and(|at| at + follow::AWAY_GAP > asked);
+        let fresh = |view: &FleetView| {
+            view.closed || view.looked_up.is_some_and(|at| at + follow::AWAY_GAP > asked)
+        };
         if !fresh(&self.view.borrow()) {
             self.look_up_now.notify_one();
             let _ = self.view.subscribe().wait_for(fresh).await;
@@ -186,12 +190,13 @@ impl Coordinators {
     }
 
     fn start(self: &Arc<Self>) {
-        self.follower.get_or_init(|| self.runtime.spawn(follow::dns(self.clone())).abort_handle());
+        self.follower.get_or_init(|| {
+            self.runtime.spawn(follow::dns(Following(self.clone()))).abort_handle()
+        });
     }
 
     /// Ends the background tasks.
     pub(crate) fn close(&self) {
-        self.view.send_modify(|view| view.closed = true);
         self.follower.get().inspect(|follower| follower.abort());
     }
 }

@@ -49,12 +49,16 @@ pub(super) struct FleetView {
     pub(super) looked_up: Option<Instant>,
     /// Why the last look-up or check that failed did so.
     pub(super) last_fault: Option<Error>,
+    /// Nothing keeps it up to date any more.
     pub(super) closed: bool,
 }
 
 impl FleetView {
     /// A `patient` caller waits for the coordinator of its key, even if another could serve it.
     pub(super) fn choose(&self, key: u64, passed: &[SocketAddr], patient: bool) -> Choice {
+        if self.closed {
+            return Choice::Made(None);
+        }
         let left = self.members.iter().filter(|member| {
             (member.in_doubt || member.last_check > LastCheck::Away)
                 && !passed.contains(&member.remote.address)

@@ -200,3 +200,13 @@ async fn a_call_finds_a_coordinator_that_started_a_moment_ago() {
     tokio::spawn(Server::builder().add_service(health).serve_with_incoming(incoming));
     assert_eq!(unary(&client).await, Code::Unimplemented);
 }
+
+#[test]
+fn a_client_that_outlives_its_runtime_says_so() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let port = Port::reserve();
+    let url = format!("http://{}", port.address());
+    let client = runtime().block_on(async { Client::new([url]).unwrap() });
+    let error = runtime().block_on(client.enqueue("shop", "", [])).unwrap_err();
+    assert_eq!(error.to_string(), "the client's runtime has stopped");
+}
