@@ -19,7 +19,7 @@ use crate::harness::{Api, Fleet, answered, ask, code, eventually, faulty_field, 
 
 /// A budget's permits are numbered in the order of their grants.
 fn turn(permit: &Permit) -> u64 {
-    permit.id.parse::<PermitId>().unwrap().number
+    permit.id.parse::<PermitId>().unwrap().stamp.number
 }
 
 /// The cause and the estimate of a refusal.

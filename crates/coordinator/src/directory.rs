@@ -4,32 +4,23 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     ops::Deref,
     sync::Arc,
+    time::Duration,
 };
 
 use ritmo_core::{BudgetId, Invalid, Orders, Providers, bounds, provider::Plan};
-use ritmo_proto::Budget;
+use ritmo_proto::{Budget, BudgetStatus};
 use ritmo_store::{
     Store,
-    budget::{self, Order, PackedPlan},
     registry::{Account, Registration, Registry},
 };
 
-use crate::{
-    fault::Fault,
-    metrics::{Meter, Metrics},
-};
-
-/// How a kind of budget is paced and measured.
-pub struct Pace {
-    pub plan: Arc<PackedPlan>,
-    pub meter: Meter,
-}
+use crate::{fault::Fault, metrics::Metrics, waiting::Pacing};
 
 pub struct Directory {
     store: Store,
     providers: Providers,
     /// By provider: for tokens, and for requests without one.
-    paces: HashMap<String, [Arc<Pace>; 2]>,
+    paces: HashMap<String, [Arc<Pacing>; 2]>,
     /// The provider of each account in this coordinator's config.
     configured: BTreeMap<String, String>,
     registry: Registry,
@@ -51,19 +42,15 @@ impl Directory {
         metrics: &Metrics,
     ) -> Self {
         let paces = providers.iter().map(|provider| {
-            let pace = |plan: &Plan| {
-                Arc::new(Pace {
-                    plan: Arc::new(PackedPlan::new(plan.clone())),
-                    meter: metrics.meter(&provider.name),
-                })
-            };
+            let pace =
+                |plan: &Plan| Arc::new(Pacing::new(plan.clone(), metrics.meter(&provider.name)));
             (provider.name.clone(), [pace(&provider.plan), pace(&provider.anonymous_plan)])
         });
         let registry = Registry::new(store.clone());
         Self { paces: paces.collect(), store, providers, configured, registry }
     }
 
-    pub fn pace(&self, id: &BudgetId) -> Result<&Arc<Pace>, Invalid> {
+    pub fn pace(&self, id: &BudgetId) -> Result<&Arc<Pacing>, Invalid> {
         match self.paces.get(id.provider()) {
             Some(paces) => Ok(&paces[usize::from(id.is_anonymous())]),
             None => Err(self
@@ -75,7 +62,6 @@ impl Directory {
     }
 
     /// The operator's orders for a budget, by this coordinator's copy.
-    #[allow(dead_code, reason = "the ledger's steps are about to carry them")]
     pub fn orders(&self, budget: &BudgetId) -> Orders {
         self.read().orders(budget)
     }
@@ -86,7 +72,7 @@ impl Directory {
     }
 
     /// The budget that a caller's request is counted in.
-    pub fn budget(&self, budget: Option<&Budget>) -> Result<(BudgetId, Arc<Pace>), Invalid> {
+    pub fn budget(&self, budget: Option<&Budget>) -> Result<(BudgetId, Arc<Pacing>), Invalid> {
         let budget = budget.ok_or_else(|| Invalid::new("budget", "is missing"))?;
         let read = || {
             let id = BudgetId::try_from(budget)?;
@@ -126,10 +112,8 @@ impl Directory {
         })
     }
 
-    pub async fn order(&self, id: &BudgetId, order: &Order) -> Result<budget::Described, Fault> {
-        let budget = budget::Budget::new(id, self.pace(id)?.plan.clone());
-        let (mut status, gap) = self.store.order(&budget, order).await?;
-        status.id = id.to_string();
-        Ok((status, gap))
+    /// A budget's status and spacing. The orders in this coordinator's copy then bind everywhere.
+    pub async fn describe(&self, id: &BudgetId) -> Result<(BudgetStatus, Duration), Fault> {
+        Ok(self.store.describe(id, self.pace(id)?.rules(), &self.orders(id)).await?)
     }
 }

@@ -11,8 +11,8 @@ use prometheus_client::{
     },
     registry::{Metric, Registry},
 };
+use ritmo_law::End;
 use ritmo_proto::{AccountStatus, Cause, JobState, Outcome, Priority};
-use ritmo_store::budget::Fate;
 
 use crate::fault::Fault;
 
@@ -190,14 +190,14 @@ impl Meter {
         };
     }
 
-    pub fn reported(&self, fate: &Fate, status: u16) {
+    pub fn reported(&self, end: &End, status: u16) {
         let [ok, throttled, error, none, unused] = &self.reports;
-        match fate {
-            Fate::Answered(lesson) if lesson.throttled => throttled.inc(),
-            Fate::Answered(_) if status < 400 => ok.inc(),
-            Fate::Answered(_) => error.inc(),
-            Fate::NoAnswer => none.inc(),
-            Fate::Unused => unused.inc(),
+        match end {
+            End::Answered(reading) if reading.throttled => throttled.inc(),
+            End::Answered(_) if status < 400 => ok.inc(),
+            End::Answered(_) => error.inc(),
+            End::NoAnswer => none.inc(),
+            End::Unused => unused.inc(),
         };
     }
 }

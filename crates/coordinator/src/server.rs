@@ -70,7 +70,9 @@ impl Coordinator {
         let mut serving =
             pin!(router.serve_with_incoming_shutdown(incoming, self.stopping.cancelled()));
 
-        let waiting = tokio::spawn(self.waiting.clone().run(self.store.clone()));
+        let this = self.clone();
+        let orders = move |budget: &_| this.directory.orders(budget);
+        let waiting = tokio::spawn(self.waiting.clone().run(self.store.clone(), orders));
         let result = tokio::select! {
             result = &mut serving => Some(result),
             () = self.follow_readiness(&health) => None,

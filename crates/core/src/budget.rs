@@ -1,4 +1,4 @@
-//! The names of budgets and permits.
+//! The names of budgets.
 
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -138,31 +138,6 @@ impl fmt::Display for BudgetId {
     }
 }
 
-/// A permit's budget and number, so that any coordinator can take its report.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct PermitId {
-    pub budget: BudgetId,
-    pub number: u64,
-}
-
-impl FromStr for PermitId {
-    type Err = Invalid;
-
-    fn from_str(id: &str) -> Result<Self, Invalid> {
-        id.rsplit_once('#')
-            .and_then(|(budget, number)| {
-                Some(Self { budget: budget.parse().ok()?, number: number.parse().ok()? })
-            })
-            .ok_or_else(|| Invalid::new("permit_id", "is not the id of a permit"))
-    }
-}
-
-impl fmt::Display for PermitId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}#{}", self.budget, self.number)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -179,12 +154,5 @@ mod tests {
     fn a_token_given_as_a_fingerprint_is_refused_and_not_repeated() {
         let error = BudgetId::of_token("zapster", "secret-token").unwrap_err();
         assert!(!error.to_string().contains("secret"));
-    }
-
-    #[test]
-    fn a_permit_id_survives_any_budget_name() {
-        let budget = BudgetId::named("wappfy", "a:b#7 {é}").unwrap();
-        let id = PermitId { budget, number: 1_798_000_000_000_001 };
-        assert_eq!(id.to_string().parse(), Ok(id));
     }
 }

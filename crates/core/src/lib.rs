@@ -5,19 +5,19 @@ pub mod bounds;
 pub mod budget;
 pub mod drain;
 pub mod headers;
-pub mod latency;
-pub mod lesson;
 pub mod limit;
 pub mod message;
 mod orders;
 pub mod outcome;
+pub mod permit;
 pub mod provider;
 mod random;
 pub mod trace;
 
-pub use budget::{BudgetId, Fingerprint, PermitId};
+pub use budget::{BudgetId, Fingerprint};
 pub use limit::Limit;
 pub use orders::Orders;
+pub use permit::{PermitId, Stamp};
 pub use provider::{Provider, Providers};
 pub use random::random_key;
 

@@ -8,6 +8,7 @@ use crate::{keys, outbox};
 pub(crate) fn module() -> String {
     let fields = [
         ("cause", of_enum(Cause::word)),
+        ("ledger", table(crate::ledger::layouts())),
         ("outcome", of_enum(Outcome::word)),
         ("state", of_enum(JobState::word)),
         // Lua counts from 1.

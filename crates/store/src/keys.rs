@@ -36,8 +36,11 @@ pub(crate) fn name_in(key: &str) -> Option<String> {
     Some(percent_decode_str(tag).decode_utf8().ok()?.into())
 }
 
-pub(crate) fn budget(id: &BudgetId) -> String {
-    tagged("ritmo:v1:budget:", id.as_str())
+/// Appends the key of a budget's ledger. A call makes hundreds, so they share one string.
+pub(crate) fn push_ledger(keys: &mut String, id: &BudgetId) {
+    keys.push_str("ritmo:ledger:{");
+    keys.extend(utf8_percent_encode(id.as_str(), BRACES));
+    keys.push('}');
 }
 
 pub(crate) fn outbox(account: &str) -> String {

@@ -3,12 +3,12 @@
 //! A decision that must be atomic is made in `lua/`. This crate packs its arguments, sends it to
 //! the right primary, and waits for durability where a promise needs it.
 
-pub mod budget;
 mod config;
 mod constants;
 mod error;
 mod format;
 mod keys;
+pub mod ledger;
 mod link;
 pub mod outbox;
 pub mod registry;

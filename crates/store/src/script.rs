@@ -4,7 +4,7 @@
 //! A script is a module that returns `function(keys, args, now)`. Where Redis allows functions, the
 //! modules are built once and outlive a call, so they must keep no state.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::collections::BTreeSet;
 
 use include_dir::{Dir, include_dir};
 
@@ -104,20 +104,3 @@ fn add_module(name: &str, modules: &mut Vec<(String, String)>) {
     requires(&source).for_each(|required| add_module(required, modules));
     modules.push((name.to_owned(), source));
 }
-
-const EVEN_WHEN_FULL: WhenFull = WhenFull::Runs;
-
-macro_rules! lua {
-    ($($path:literal),*) => { concat!($(include_str!(concat!("../lua/", $path, ".lua"))),*) };
-}
-
-const BUDGET: &str = concat!(
-    lua!("budget/1_state", "budget/2_slots", "budget/3_turns"),
-    "local function load_lessons()\n",
-    lua!("lessons/1_lessons", "lessons/2_limits", "lessons/3_sharing", "lessons/4_answers"),
-    "end\n",
-    lua!("budget/4_reports", "budget/5_step"),
-);
-
-pub(crate) static STEP: LazyLock<Script> =
-    LazyLock::new(|| Script::of_source("step", EVEN_WHEN_FULL, BUDGET));

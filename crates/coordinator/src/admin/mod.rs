@@ -10,7 +10,7 @@ use ritmo_proto::{
     ResumeResponse, SetLimitRequest, SetLimitResponse, StatusRequest, StatusResponse, Target,
     admin_server::Admin, target::Kind,
 };
-use ritmo_store::{budget, registry::Order};
+use ritmo_store::registry::Order;
 use tonic::{Request, Response, Status};
 
 use crate::{Coordinator, fault::Fault};
@@ -120,10 +120,5 @@ async fn order(
         None => return Err(Invalid::new("target", "set account or budget").into()),
     };
     tracing::info!(%budget, ?order, "operator's order");
-    let order = match order {
-        Order::Pause => budget::Order::Pause,
-        Order::Resume => budget::Order::Resume,
-        Order::Cap(limits) => budget::Order::Cap(limits),
-    };
-    Ok(directory.order(&budget, &order).await?.0)
+    Ok(directory.describe(&budget).await?.0)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use ritmo_core::drain;
 use ritmo_proto::{AccountStatus, Cause, Counts, LimitStatus, Priority};
-use ritmo_store::{StoreError, budget::Order, registry::Workers};
+use ritmo_store::{StoreError, registry::Workers};
 use tokio::time::timeout;
 
 use super::cause::Facts;
@@ -66,7 +66,7 @@ async fn of_account(
     // With no worker, what any token could claim still says whether the whole account is halted.
     let tokens = if workers.tokens.is_empty() { &[String::new()] } else { &workers.tokens[..] };
     let tally = outbox.tally(RATE_OVER, tokens).await?;
-    let (budget, gap) = match coordinator.directory.order(&account.budget, &Order::Look).await {
+    let (budget, gap) = match coordinator.directory.describe(&account.budget).await {
         // Its provider has been taken out of the config, but its jobs are still there.
         Err(Fault::Invalid(_)) => Default::default(),
         described => described?,

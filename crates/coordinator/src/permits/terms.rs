@@ -2,9 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use ritmo_core::{Invalid, PermitId, bounds, headers, lesson::Lesson};
+use ritmo_core::{Invalid, PermitId, bounds, headers};
+use ritmo_law::{End, Reading};
 use ritmo_proto::{AcquireRequest, Permit, Priority, ReportRequest, report_request};
-use ritmo_store::budget::Fate;
 
 use crate::{
     directory::Directory,
@@ -62,26 +62,25 @@ pub fn notice(
     let written_ago = report
         .written_seconds_ago
         .map(|ago| bounds::seconds("written_seconds_ago", ago, OLDEST_REPORT));
-    let latency =
-        written_ago.transpose()?.and_then(|written_ago| written_ago.checked_sub(answered_ago));
+    let written_ago = written_ago.transpose()?.filter(|written_ago| *written_ago >= answered_ago);
     if report.headers.len() > bounds::REPORT_HEADERS {
         return Err(Invalid::new("headers", format!("takes at most {}", bounds::REPORT_HEADERS)));
     }
-    let (fate, status) = match report.fate {
-        Some(report_request::Fate::Unused(true)) => (Fate::Unused, 0),
-        Some(report_request::Fate::NoAnswer(true)) => (Fate::NoAnswer, 0),
+    let (end, status) = match report.fate {
+        Some(report_request::Fate::Unused(true)) => (End::Unused, 0),
+        Some(report_request::Fate::NoAnswer(true)) => (End::NoAnswer, 0),
         Some(report_request::Fate::Status(status @ 100..=999)) => {
             let lines =
                 report.headers.iter().map(|header| (header.name.as_str(), header.value.as_str()));
             let hints = headers::read(lines, SystemTime::now() - answered_ago);
-            let lesson = Lesson::new(pace.plan.plan(), status as u16, hints);
-            if lesson.throttled {
-                trace::throttled(traceparent, lesson.wait);
+            let reading = Reading::new(&pace.plan, status as u16, hints);
+            if reading.throttled {
+                trace::throttled(traceparent, reading.wait);
             }
-            (Fate::Answered(lesson), status as u16)
+            (End::Answered(reading), status as u16)
         }
         _ => return Err(Invalid::new("fate", "set unused, no_answer, or an HTTP status")),
     };
-    pace.meter.reported(&fate, status);
-    Ok(Notice { permit, pace, fate, latency, answered_ago })
+    pace.meter.reported(&end, status);
+    Ok(Notice { permit, pace, end, written_ago, answered_ago })
 }

@@ -1,4 +1,4 @@
-//! All budgets, with the list of those that need a step and the timers of the rest.
+//! All open budgets, with the list of those that need a step and the timers of the rest.
 
 use std::{
     cmp::Reverse,
@@ -9,41 +9,50 @@ use std::{
 };
 
 use ritmo_core::BudgetId;
+use ritmo_store::ledger::{PermitReport, Receipt};
+use slab::Slab;
 use tokio::time::Instant;
 
-use super::{
-    Granted, Notice, Receipt, Want,
-    budget::OpenBudget,
-    queue::{Place, Waiter},
-};
-use crate::{directory::Pace, fault::Fault};
+use super::{Granted, Notice, Pacing, Reply, Ticket, Want, budget::OpenBudget, queue::Waiter};
+use crate::fault::Fault;
 
-/// An idle budget keeps its latency history for this long.
+/// An idle budget keeps its copy of the ledger for this long.
 const KEEP_IDLE: Duration = Duration::from_secs(30);
+/// However few waiters are allowed, there is room for this many budgets and unstored reports.
+const LEAST_ROOM: usize = 250_000;
 
 struct Entry {
     budget: OpenBudget,
-    listed: bool,
+    is_listed: bool,
     /// The one entry in the heap that counts. Others for this budget are left to run out.
     timer: Option<Instant>,
 }
 
+#[derive(Default)]
 pub struct OpenBudgets {
-    entries: HashMap<BudgetId, Box<Entry>>,
-    ready: VecDeque<BudgetId>,
-    timers: BinaryHeap<Reverse<(Instant, BudgetId)>>,
-    pub waiters: usize,
+    keys: HashMap<BudgetId, usize>,
+    entries: Slab<Box<Entry>>,
+    ready: VecDeque<usize>,
+    timers: BinaryHeap<Reverse<(Instant, usize)>>,
+    arrivals: u64,
+    waiters: usize,
     reports: usize,
-    /// The bound on waiters, and also on budgets and on unsent reports.
-    most: usize,
+    max_waiters: usize,
     news: bool,
-    closed: bool,
+    is_closed: bool,
 }
 
 impl OpenBudgets {
-    pub fn new(most: usize) -> Self {
-        let (entries, ready, timers) = Default::default();
-        Self { entries, ready, timers, waiters: 0, reports: 0, most, news: false, closed: false }
+    pub fn new(max_waiters: usize) -> Self {
+        Self { max_waiters, ..Self::default() }
+    }
+
+    pub fn waiters(&self) -> usize {
+        self.waiters
+    }
+
+    pub fn unstored_reports(&self) -> usize {
+        self.reports
     }
 
     /// Whether the driver has something new to do.
@@ -54,117 +63,142 @@ impl OpenBudgets {
     /// Changes a budget, and keeps the counts, the list and the timers in step with it.
     pub fn update<T>(
         &mut self,
-        id: &BudgetId,
+        key: usize,
+        now: Instant,
         change: impl FnOnce(&mut OpenBudget) -> T,
     ) -> Option<T> {
-        let entry = self.entries.get_mut(id)?;
-        let (waiters, reports) = (entry.budget.queue.len(), entry.budget.unsent_reports());
-        let result = change(&mut entry.budget);
-        self.waiters = self.waiters + entry.budget.queue.len() - waiters;
-        self.reports = self.reports + entry.budget.unsent_reports() - reports;
-        if entry.budget.wants_step() {
-            if !mem::replace(&mut entry.listed, true) {
-                self.news |= self.ready.is_empty();
-                self.ready.push_back(id.clone());
-            }
-        } else if let Some(time) = entry.budget.next_tick()
-            && entry.timer.is_none_or(|set| time < set)
+        let Entry { budget, is_listed, timer } = &mut **self.entries.get_mut(key)?;
+        let (waiters, reports) = (budget.waiters(), budget.unstored_reports());
+        let result = change(budget);
+        self.waiters = self.waiters + budget.waiters() - waiters;
+        self.reports = self.reports + budget.unstored_reports() - reports;
+        if budget.wants_step(now) && !mem::replace(is_listed, true) {
+            self.news |= self.ready.is_empty();
+            self.ready.push_back(key);
+        }
+        if let Some(time) = budget.next_tick(now).filter(|time| timer.is_none_or(|set| *time < set))
         {
-            entry.timer = Some(time);
+            *timer = Some(time);
             self.news |= self.timers.peek().is_none_or(|Reverse((first, _))| time < *first);
-            self.timers.push(Reverse((time, id.clone())));
+            self.timers.push(Reverse((time, key)));
         }
         Some(result)
     }
 
-    fn open(&mut self, id: &BudgetId, pace: &Arc<Pace>, now: Instant) -> Result<(), Fault> {
-        if !self.entries.contains_key(id) {
-            if self.entries.len() >= self.most.max(100_000) {
-                return Err(Fault::Overloaded("budgets"));
-            }
-            let budget = OpenBudget::new(id.clone(), pace.clone(), now);
-            self.entries.insert(id.clone(), Box::new(Entry { budget, listed: false, timer: None }));
+    fn open(&mut self, id: &BudgetId, pacing: &Arc<Pacing>, now: Instant) -> Result<usize, Fault> {
+        if let Some(key) = self.keys.get(id) {
+            return Ok(*key);
         }
-        Ok(())
+        if self.entries.len() >= self.max_waiters.max(LEAST_ROOM) {
+            return Err(Fault::Overloaded("budgets"));
+        }
+        let budget = OpenBudget::new(id.clone(), pacing.clone(), now);
+        let key = self.entries.insert(Box::new(Entry { budget, is_listed: false, timer: None }));
+        self.keys.insert(id.clone(), key);
+        Ok(key)
     }
 
-    pub fn admit(&mut self, want: &Want, waiter: Waiter) -> Result<Place, Fault> {
-        if self.closed {
+    pub fn ask(&mut self, want: Want, reply: Reply, now: Instant) -> Result<Ticket, Fault> {
+        if self.is_closed {
             return Err(Fault::Stopping);
         }
-        // The outbox waits without a limit, once for each account, and is never turned away.
-        if self.waiters >= self.most && want.max_wait.is_some() {
+        // The outbox waits without a limit. Its asks are bounded by its claims, and never turned away.
+        if self.waiters >= self.max_waiters && want.max_wait.is_some() {
             return Err(Fault::Overloaded("waiters (coordinator.max_waiters)"));
         }
-        self.open(&want.budget, &want.pace, waiter.since)?;
-        self.update(&want.budget, |budget| budget.admit(want.rank, waiter))
-            .unwrap_or(Err(Fault::Stopping))
+        self.arrivals += 1;
+        let (budget, place) =
+            (self.open(&want.budget, &want.pace, now)?, (want.rank, self.arrivals));
+        let waiter = Waiter::new(&want, reply, now);
+        self.update(budget, now, |budget| budget.admit(place, waiter))
+            .unwrap_or(Err(Fault::Stopping))?;
+        Ok(Ticket { budget, place })
     }
 
-    pub fn cancel(&mut self, id: &BudgetId, place: Place) {
-        self.update(id, |budget| budget.cancel(place));
+    pub fn cancel(&mut self, ticket: &Ticket, now: Instant) {
+        self.update(ticket.budget, now, |budget| budget.cancel(ticket.place, now));
     }
 
-    pub fn report(&mut self, notice: Notice, receipt: Option<Receipt>) -> Result<(), Fault> {
-        if self.reports >= self.most.max(100_000) {
+    pub fn report(
+        &mut self,
+        notice: Notice,
+        receipt: Option<Receipt>,
+        now: Instant,
+    ) -> Result<(), Fault> {
+        if self.reports >= self.max_waiters.max(LEAST_ROOM) {
             return Err(Fault::Overloaded("reports"));
         }
-        let (id, now) = (notice.permit.budget.clone(), Instant::now());
-        self.open(&id, &notice.pace, now)?;
-        self.update(&id, |budget| budget.report(notice, receipt, now));
+        let Notice { permit, pace, end, written_ago, answered_ago } = notice;
+        let key = self.open(&permit.budget, &pace, now)?;
+        let report =
+            PermitReport { permit: permit.stamp, end, written_ago, answered_ago, received: now };
+        // Past half the room, reports stop waiting for a step that would come anyway.
+        let is_crowded = 2 * self.reports >= self.max_waiters.max(LEAST_ROOM);
+        self.update(key, now, |budget| {
+            budget.report(report, receipt);
+            if is_crowded {
+                budget.hurry_reports();
+            }
+        });
         Ok(())
     }
 
-    pub fn give_back(&mut self, granted: &Granted) {
-        self.update(&granted.budget, |budget| budget.give_back(granted, Instant::now()));
-    }
-
-    fn update_all(&mut self, change: impl Fn(&mut OpenBudget)) {
-        let busy = self.entries.values().filter(|entry| !entry.budget.is_idle());
-        for id in busy.map(|entry| entry.budget.id.clone()).collect::<Vec<_>>() {
-            self.update(&id, &change);
+    pub fn give_back(&mut self, granted: &Granted, now: Instant) {
+        if let Some(&key) = self.keys.get(&granted.budget) {
+            self.update(key, now, |budget| budget.give_back(granted.stamp, now));
         }
     }
 
-    pub fn close(&mut self) {
-        self.closed = true;
-        self.update_all(|budget| budget.refuse_all(&Fault::Stopping));
+    fn update_all(&mut self, now: Instant, change: impl Fn(&mut OpenBudget)) {
+        let busy = self.entries.iter().filter(|(_, entry)| !entry.budget.is_idle());
+        for key in busy.map(|(key, _)| key).collect::<Vec<_>>() {
+            self.update(key, now, &change);
+        }
     }
 
-    /// Returns whether no report is left.
-    pub fn hurry_reports(&mut self) -> bool {
-        self.update_all(OpenBudget::hurry_reports);
-        self.reports == 0
+    pub fn close(&mut self, now: Instant) {
+        self.is_closed = true;
+        self.update_all(now, |budget| {
+            budget.recall(now);
+            budget.refuse_all(&Fault::Stopping);
+        });
     }
 
-    /// The next budget that needs a step.
-    pub fn pop_ready(&mut self) -> Option<BudgetId> {
-        let id = self.ready.pop_front()?;
-        self.entries.get_mut(&id)?.listed = false;
-        Some(id)
+    pub fn hurry_reports(&mut self, now: Instant) {
+        self.update_all(now, OpenBudget::hurry_reports);
     }
 
-    /// Runs the timers that are due. Returns when the next one is.
-    pub fn run_timers(&mut self, now: Instant) -> Option<Instant> {
-        while self.timers.peek()?.0.0 <= now {
-            let Reverse((time, id)) = self.timers.pop()?;
-            if self
-                .entries
-                .get_mut(&id)
-                .and_then(|entry| entry.timer.take_if(|set| *set == time))
-                .is_some()
-            {
-                self.update(&id, |budget| {
-                    budget.next_tick().is_some_and(|tick| tick <= now).then(|| budget.tick(now))
-                });
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// The next budget that needs a step. They take turns, so overload slows all of them alike.
+    pub fn pop_ready(&mut self) -> Option<usize> {
+        let key = self.ready.pop_front()?;
+        self.entries.get_mut(key)?.is_listed = false;
+        Some(key)
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.timers.peek().map(|Reverse((time, _))| *time)
+    }
+
+    pub fn run_timers(&mut self, now: Instant) {
+        while self.next_timer().is_some_and(|time| time <= now)
+            && let Some(Reverse((time, key))) = self.timers.pop()
+        {
+            let entry = self.entries.get_mut(key);
+            if entry.and_then(|entry| entry.timer.take_if(|set| *set == time)).is_some() {
+                self.update(key, now, |budget| budget.tick(now));
             }
         }
-        self.timers.peek().map(|Reverse((time, _))| *time)
     }
 
     pub fn forget_idle(&mut self, now: Instant) {
         self.entries.retain(|_, entry| {
-            entry.listed || !entry.budget.is_idle() || now < entry.budget.last_used + KEEP_IDLE
+            let budget = &entry.budget;
+            let stays = entry.is_listed || !budget.is_idle() || now < budget.last_step + KEEP_IDLE;
+            stays || self.keys.remove(&budget.id).is_none()
         });
     }
 }

@@ -1,12 +1,21 @@
 //! Where callers wait for permits and hand in reports.
 //!
-//! Waiters queue here, not in Redis. Each budget has a budget, which has at most one step in flight,
-//! and the steps of many budgets share a script call. So Redis works for permits, not for waiters.
+//! Waiters queue here, not in Redis. Each open budget has at most one step under way, and the steps
+//! of many budgets share a script call. So Redis works for permits, not for waiters.
+//!
+//! Only this file and the driver touch a clock or Redis. The rest takes `now` as an argument, and is
+//! tested and simulated on virtual time.
 
 mod budget;
 mod budgets;
+mod calls;
 mod driver;
 mod queue;
+mod refusals;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
 
 use std::{
     pin::Pin,
@@ -17,21 +26,39 @@ use std::{
 
 use budgets::OpenBudgets;
 use parking_lot::Mutex;
-use queue::{Place, Waiter};
-use ritmo_core::{BudgetId, PermitId};
+use queue::Place;
+use ritmo_core::{BudgetId, Orders, PermitId, Stamp, provider::Plan};
+use ritmo_law::{End, Rules, Tuning};
 use ritmo_proto::Cause;
-use ritmo_store::{Store, StoreError, budget::Fate};
+use ritmo_store::{Store, ledger::Receipt};
 use tokio::{
     sync::{Notify, mpsc, oneshot},
     time::Instant,
 };
 
-use crate::{directory::Pace, fault::Fault};
+use crate::{fault::Fault, metrics::Meter};
+
+/// How a kind of budget is paced and measured.
+pub struct Pacing {
+    pub plan: Plan,
+    tuning: Tuning,
+    pub meter: Meter,
+}
+
+impl Pacing {
+    pub fn new(plan: Plan, meter: Meter) -> Self {
+        Self { plan, tuning: Tuning::DEFAULT, meter }
+    }
+
+    pub fn rules(&self) -> Rules<'_> {
+        Rules { plan: &self.plan, tuning: &self.tuning }
+    }
+}
 
 /// A request for one permit.
 pub struct Want {
     pub budget: BudgetId,
-    pub pace: Arc<Pace>,
+    pub pace: Arc<Pacing>,
     pub rank: usize,
     pub cost: u32,
     pub will_report: bool,
@@ -41,10 +68,11 @@ pub struct Want {
     pub max_wait: Option<Duration>,
 }
 
+/// One permit, which may be used from when it is delivered.
 #[derive(Debug)]
 pub struct Granted {
     pub budget: BudgetId,
-    number: u64,
+    stamp: Stamp,
     pub asked_at: Instant,
     /// The grant came no earlier than this.
     pub at: Instant,
@@ -56,43 +84,42 @@ pub struct Granted {
 
 impl Granted {
     pub fn id(&self) -> PermitId {
-        PermitId { budget: self.budget.clone(), number: self.number }
+        PermitId { budget: self.budget.clone(), stamp: self.stamp }
     }
 }
 
 pub type Decision = Result<Granted, Fault>;
 
-/// Where a verdict goes.
+/// Where a decision goes.
 pub enum Reply {
     Alone(oneshot::Sender<Decision>),
-    /// To an Exchange stream, under the ask's id.
+    /// To one of many asks that share a channel, under its id.
     Tagged(mpsc::UnboundedSender<(u64, Decision)>, u64),
 }
 
 impl Reply {
-    /// Returns the verdict if nobody listens any more.
-    fn send(self, verdict: Decision) -> Option<Decision> {
+    /// Returns whether anybody still listens.
+    fn send(self, decision: Decision) -> bool {
         match self {
-            Self::Alone(sender) => sender.send(verdict).err(),
-            Self::Tagged(sender, id) => sender.send((id, verdict)).err().map(|error| error.0.1),
+            Self::Alone(sender) => sender.send(decision).is_ok(),
+            Self::Tagged(sender, id) => sender.send((id, decision)).is_ok(),
         }
     }
 }
 
-/// A report on its way to Redis.
+/// A report as it comes in.
 pub struct Notice {
     pub permit: PermitId,
-    pub pace: Arc<Pace>,
-    pub fate: Fate,
-    pub latency: Option<Duration>,
+    pub pace: Arc<Pacing>,
+    pub end: End,
+    pub written_ago: Option<Duration>,
     pub answered_ago: Duration,
 }
 
-pub type Receipt = oneshot::Sender<Result<(), StoreError>>;
-
 /// A place in a queue.
 pub struct Ticket {
-    budget: BudgetId,
+    /// The budget's key among the open ones. If it is reused, the place still matches no other waiter.
+    budget: usize,
     place: Place,
 }
 
@@ -116,14 +143,14 @@ impl Waiting {
         }))
     }
 
-    /// Steps the budgets until it is dropped.
-    pub async fn run(self, store: Store) {
-        driver::run(&self.0, &store).await;
+    /// Steps the budgets until it is dropped. Each step carries the budget's `orders`.
+    pub async fn run(self, store: Store, orders: impl Fn(&BudgetId) -> Orders) {
+        driver::run(&self.0, &store, orders).await;
     }
 
-    fn with<T>(&self, change: impl FnOnce(&mut OpenBudgets) -> T) -> T {
+    fn with<T>(&self, change: impl FnOnce(&mut OpenBudgets, Instant) -> T) -> T {
         let mut budgets = self.0.budgets.lock();
-        let result = change(&mut budgets);
+        let result = change(&mut budgets, Instant::now());
         if budgets.take_news() {
             self.0.bell.notify_one();
         }
@@ -132,37 +159,33 @@ impl Waiting {
 
     /// Joins the queue, or is refused at once.
     pub fn ask(&self, want: Want, reply: Reply) -> Result<Ticket, Fault> {
-        let waiter = Waiter::new(&want, reply, Instant::now());
-        let place = self.with(|budgets| budgets.admit(&want, waiter))?;
-        Ok(Ticket { budget: want.budget, place })
+        self.with(|budgets, now| budgets.ask(want, reply, now))
     }
 
     /// [`Self::ask`] for one caller, who leaves the queue by dropping the future.
     pub fn wait(&self, want: Want) -> Result<Wait, Fault> {
-        let (sender, verdict) = oneshot::channel();
-        Ok(Wait {
-            ticket: Some(self.ask(want, Reply::Alone(sender))?),
-            verdict,
-            waiting: self.clone(),
-        })
+        let (sender, decision) = oneshot::channel();
+        let ticket = Some(self.ask(want, Reply::Alone(sender))?);
+        Ok(Wait { ticket, decision, waiting: self.clone() })
     }
 
     pub fn cancel(&self, ticket: &Ticket) {
-        self.with(|budgets| budgets.cancel(&ticket.budget, ticket.place));
+        self.with(|budgets, now| budgets.cancel(ticket, now));
     }
 
-    /// With a receipt the report goes at once. Without, it may wait for its budget's next step.
+    /// The receipt is given once the ledger has the report, or at once if it can safely wait for a
+    /// later step.
     pub fn report(&self, notice: Notice, receipt: Option<Receipt>) -> Result<(), Fault> {
-        self.with(|budgets| budgets.report(notice, receipt))
+        self.with(|budgets, now| budgets.report(notice, receipt, now))
     }
 
     /// Frees a permit that nobody will use.
     pub fn give_back(&self, granted: &Granted) {
-        self.with(|budgets| budgets.give_back(granted));
+        self.with(|budgets, now| budgets.give_back(granted, now));
     }
 
     pub fn waiters(&self) -> usize {
-        self.0.budgets.lock().waiters
+        self.0.budgets.lock().waiters()
     }
 
     /// Refuses all waiters, now and from now on.
@@ -174,7 +197,8 @@ impl Waiting {
     pub async fn flush(&self) {
         loop {
             let progress = self.0.progress.notified();
-            if self.with(OpenBudgets::hurry_reports) {
+            self.with(OpenBudgets::hurry_reports);
+            if self.0.budgets.lock().unstored_reports() == 0 {
                 return;
             }
             progress.await;
@@ -185,16 +209,16 @@ impl Waiting {
 pub struct Wait {
     waiting: Waiting,
     ticket: Option<Ticket>,
-    verdict: oneshot::Receiver<Decision>,
+    decision: oneshot::Receiver<Decision>,
 }
 
 impl Future for Wait {
     type Output = Decision;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Decision> {
-        let verdict = std::task::ready!(Pin::new(&mut self.verdict).poll(context));
+        let decision = std::task::ready!(Pin::new(&mut self.decision).poll(context));
         self.ticket = None;
-        Poll::Ready(verdict.unwrap_or(Err(Fault::Stopping)))
+        Poll::Ready(decision.unwrap_or(Err(Fault::Stopping)))
     }
 }
 
@@ -202,7 +226,7 @@ impl Drop for Wait {
     fn drop(&mut self) {
         let Some(ticket) = &self.ticket else { return };
         self.waiting.cancel(ticket);
-        if let Ok(Ok(granted)) = self.verdict.try_recv() {
+        if let Ok(Ok(granted)) = self.decision.try_recv() {
             self.waiting.give_back(&granted);
         }
     }

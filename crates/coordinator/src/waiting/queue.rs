@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ritmo_store::budget::Ask;
+use arrayvec::ArrayVec;
+use ritmo_store::ledger::Demand;
 use tokio::time::Instant;
 
 use super::{Reply, Want};
@@ -40,8 +41,8 @@ impl Waiter {
         if self.deadline == Some(self.since) { 0 } else { self.cost.into() }
     }
 
-    pub fn fits(&self, ask: &Ask) -> bool {
-        (self.cost, self.will_report) == (ask.cost, ask.will_report)
+    pub fn fits(&self, demand: &Demand) -> bool {
+        (self.cost, self.will_report) == (demand.cost, demand.will_report)
     }
 }
 
@@ -50,6 +51,7 @@ pub struct Queue {
     waiters: BTreeMap<Place, Waiter>,
     deadlines: BTreeSet<(Instant, Place)>,
     backlog: [u64; 3],
+    giving_up: usize,
 }
 
 impl Queue {
@@ -63,6 +65,7 @@ impl Queue {
 
     pub fn insert(&mut self, place: Place, waiter: Waiter) {
         self.backlog[place.0] += waiter.weight();
+        self.giving_up += usize::from(waiter.gives_up_on_pause);
         self.deadlines.extend(waiter.deadline.map(|deadline| (deadline, place)));
         self.waiters.insert(place, waiter);
     }
@@ -70,10 +73,18 @@ impl Queue {
     pub fn remove(&mut self, place: Place) -> Option<Waiter> {
         let waiter = self.waiters.remove(&place)?;
         self.backlog[place.0] -= waiter.weight();
-        if let Some(deadline) = waiter.deadline {
+        self.giving_up -= usize::from(waiter.gives_up_on_pause);
+        if self.waiters.is_empty() {
+            // An emptied tree keeps its last node, and most budgets have no waiter most of the time.
+            *self = Self::default();
+        } else if let Some(deadline) = waiter.deadline {
             self.deadlines.remove(&(deadline, place));
         }
         Some(waiter)
+    }
+
+    pub fn has_any_who_give_up(&self) -> bool {
+        self.giving_up > 0
     }
 
     pub fn first(&self) -> Option<Place> {
@@ -99,12 +110,12 @@ impl Queue {
     }
 
     /// For each rank, the run of like waiters at its head.
-    pub fn asks(&self, now: Instant) -> Vec<Ask> {
-        let ask = |rank: usize| {
+    pub fn demands(&self, now: Instant) -> ArrayVec<Demand, 3> {
+        let demand = |rank: usize| {
             let mut waiters = self.of_rank(rank, 0).map(|(_, waiter)| waiter).peekable();
             let head = waiters.next()?;
             let second = waiters.peek().map_or(now, |waiter| waiter.since);
-            let mut ask = Ask {
+            let mut demand = Demand {
                 rank,
                 permits: 1,
                 cost: head.cost,
@@ -112,12 +123,14 @@ impl Queue {
                 backlog: self.backlog[rank].try_into().unwrap_or(u32::MAX),
                 ages: [head.since, second].map(|since| now.saturating_duration_since(since)),
             };
-            while waiters.next_if(|waiter| ask.permits < MOST_ASKED && waiter.fits(&ask)).is_some()
+            while waiters
+                .next_if(|waiter| demand.permits < MOST_ASKED && waiter.fits(&demand))
+                .is_some()
             {
-                ask.permits += 1;
+                demand.permits += 1;
             }
-            Some(ask)
+            Some(demand)
         };
-        (0..3).filter_map(ask).collect()
+        (0..3).filter_map(demand).collect()
     }
 }
