@@ -53,6 +53,15 @@ export class Rig {
     return this.write(`${name}.csv`, `to,text\n${lines.join('')}`)
   }
 
+  /** Starts a replica of `primary`, and waits until it is in step. */
+  async replicaOf(primary, settings) {
+    const replica = await this.redis(settings)
+    await primary.client.config('SET', 'repl-diskless-sync-delay', 0)
+    await replica.client.replicaof('127.0.0.1', primary.port)
+    await primary.until('its replica', async () => (await primary.client.info('replication')).includes('state=online'))
+    return replica
+  }
+
   serve(program, args, env) {
     const server = new Process(program, args, env)
     this.#servers.push(server)

@@ -1,14 +1,14 @@
 // BullMQ doing the outbox's work: the same Zapster send for each job, with no limit.
-// Usage: node bullmq.mjs work REDIS_PORT URL | node bullmq.mjs enqueue REDIS_PORT COUNT
+// Usage: node bullmq.mjs work REDIS_PORT URL CONCURRENCY | node bullmq.mjs enqueue REDIS_PORT COUNT
 import { once } from 'node:events'
 import { Agent, request } from 'node:http'
 import { json } from 'node:stream/consumers'
 import { Queue, Worker } from 'bullmq'
 
-const [role, port, argument] = process.argv.slice(2)
+const [role, port, argument, concurrency] = process.argv.slice(2)
 const connection = { host: '127.0.0.1', port: Number(port) }
-/** As a Ritmo worker's capacity, and as the CLI's enqueues. */
-const [CONCURRENCY, BULK] = [256, 1000]
+/** As the CLI's enqueues. */
+const BULK = 1000
 
 // node:http costs far less CPU than fetch.
 const agent = new Agent({ keepAlive: true })
@@ -22,7 +22,7 @@ async function send({ data }) {
 }
 
 if (role === 'work') {
-  await new Worker('send', send, { connection, concurrency: CONCURRENCY }).waitUntilReady()
+  await new Worker('send', send, { connection, concurrency: Number(concurrency) }).waitUntilReady()
   console.log('ready')
 } else {
   const queue = new Queue('send', { connection })

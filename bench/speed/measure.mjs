@@ -72,9 +72,10 @@ export async function startSandbox(rig, limit) {
  * Runs `body` on a fresh Redis, sandbox and coordinators, and notes in `context.slow` each command
  * that held Redis for too long.
  */
-export function withFleet(context, { coordinators = 1, durable = false, ...settings }, body) {
+export function withFleet(context, { coordinators = 1, durable = false, replicated = false, ...settings }, body) {
   return Rig.run(async (rig) => {
     const redis = await rig.redis({ durable })
+    if (replicated) await rig.replicaOf(redis, { durable })
     await redis.client.config('SET', 'slowlog-log-slower-than', SLOW_SCRIPT_US, 'slowlog-max-len', 10_000)
     const sandbox = await startSandbox(rig, settings.limit ?? '3/1s')
     const fleet = new Fleet(rig, { redis, baseUrl: sandbox.url, ...settings })

@@ -5,6 +5,8 @@ import { getJson, range, Rig } from '../lib/rig.mjs'
 import { cpuAccount, latency, median, medianRun, rate, row, startSandbox, timed, UNBOUND, whole, withFleet } from './measure.mjs'
 
 const OUTBOX = { accounts: 1, durable: true }
+/** Worker processes, and the jobs that each runs at once. 4,096 is the capacity of a Ritmo worker. */
+const BULLMQ_SETUPS = [{ processes: 1, concurrency: 256 }, { processes: 2, concurrency: 256 }, { processes: 1, concurrency: 4096 }]
 
 /** Times from now until the sandbox has each of `count` messages, once. */
 async function delivery(sandbox, count, groups) {
@@ -18,17 +20,18 @@ async function delivery(sandbox, count, groups) {
 }
 
 /** From the start of `ritmo send --file` to the last delivery. */
-export const deliverFile = (context, count, env) => medianRun(context, () =>
-  withFleet(context, { ...OUTBOX, limit: UNBOUND, env }, async ({ rig, fleet, sandbox, server, redis }) => {
+export const deliverFile = (context, count, env, replicated) => medianRun(context, () =>
+  withFleet(context, { ...OUTBOX, limit: UNBOUND, env, replicated }, async ({ rig, fleet, sandbox, server, redis }) => {
     const [worker, file] = [await fleet.start('worker'), rig.messages('campaign', count)]
     const [run] = await Promise.all([delivery(sandbox, count, { worker, server, redis }), fleet.cli('send', '--account', 'a0', '--file', file)])
     await until('every job to be sent', async () => (await fleet.cli('status')).accounts[0].counts.sent === count)
     return run
   }))
 
-const deliverWithBullMq = (context, count, processes) => medianRun(context, () => Rig.run(async (rig) => {
+const deliverWithBullMq = (context, count, { processes, concurrency, replicated }) => medianRun(context, () => Rig.run(async (rig) => {
   const [redis, sandbox] = [await rig.redis({ durable: true }), await startSandbox(rig, UNBOUND)]
-  const worker = range(processes).map(() => rig.node('speed/bullmq.mjs', ['work', redis.port, sandbox.url]))
+  if (replicated) await rig.replicaOf(redis, { durable: true })
+  const worker = range(processes).map(() => rig.node('speed/bullmq.mjs', ['work', redis.port, sandbox.url, concurrency]))
   await Promise.all(worker.map((one) => one.line(0)))
   await rig.node('speed/bullmq.mjs', ['enqueue', redis.port, count]).line(0)
   return delivery(sandbox, count, { worker, redis })
@@ -36,11 +39,15 @@ const deliverWithBullMq = (context, count, processes) => medianRun(context, () =
 
 export async function outbox(context) {
   const count = context.size(30_000)
-  const [one, two] = [await deliverWithBullMq(context, count, 1), await deliverWithBullMq(context, count, 2)]
+  const peers = []
+  for (const setup of BULLMQ_SETUPS) peers.push({ setup, ...(await deliverWithBullMq(context, count, setup)) })
+  const best = peers.reduce((a, b) => (a.per_second > b.per_second ? a : b))
+  const bestReplicated = await deliverWithBullMq(context, count, { ...best.setup, replicated: true })
   return [
-    rate('BullMQ, one worker process', one),
-    rate('BullMQ, two worker processes', two),
-    rate(`Outbox, ${whole(count)} messages from enqueue to delivery`, await deliverFile(context, count), one.per_second > two.per_second ? one : two, 2),
+    rate(`BullMQ, at the best of its set-ups (${best.setup.processes} × ${best.setup.concurrency} jobs at once)`, best),
+    rate(`Outbox, ${whole(count)} messages from enqueue to delivery`, await deliverFile(context, count), best, 2),
+    rate('BullMQ on a Redis with a replica, which it does not wait for', bestReplicated),
+    rate('Outbox on the same, waiting for the replica', await deliverFile(context, count, {}, true), bestReplicated),
   ]
 }
 

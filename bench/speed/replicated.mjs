@@ -24,10 +24,8 @@ function slowDisk(rig, ms) {
 /** A primary and its replica, both fsyncing every write, and the port at which Ritmo reaches them. */
 async function replicatedRedis(rig, { roundTripMs, fsyncMs }) {
   const settings = { durable: true, env: fsyncMs && slowDisk(rig, fsyncMs) }
-  const [redis, replica] = [await rig.redis(settings), await rig.redis(settings)]
-  await redis.client.config('SET', 'repl-diskless-sync-delay', 0)
-  await replica.client.replicaof('127.0.0.1', redis.port)
-  await redis.until('its replica', async () => (await redis.client.info('replication')).includes('state=online'))
+  const redis = await rig.redis(settings)
+  const replica = await rig.replicaOf(redis, settings)
   const port = roundTripMs ? Number(await rig.node('speed/distance.mjs', [redis.port, roundTripMs]).line(0)) : redis.port
   return { redis, replica, port }
 }
