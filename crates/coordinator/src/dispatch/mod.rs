@@ -17,6 +17,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use dispatcher::Event;
 use parking_lot::Mutex;
+use ritmo_store::{Store, outbox::Change};
 pub use stream::serve;
 use tokio::sync::mpsc;
 
@@ -49,6 +50,18 @@ impl Inbox {
         self.send(Event::Look);
     }
 
+    fn pass_on(&self, change: Change, store: &Store) {
+        if change.recall {
+            self.send(Event::Recall);
+        }
+        if !store.has_caused(&change) {
+            self.nudge();
+        }
+        if !change.lost.is_empty() {
+            self.send(Event::Lost(change.lost));
+        }
+    }
+
     pub fn failure(&self) -> Option<String> {
         self.failure.lock().clone()
     }
@@ -73,16 +86,8 @@ impl Coordinator {
 
     /// Passes on what a script has said about an outbox.
     pub(crate) fn hear_of_outbox(&self, hint: &[u8]) {
-        let Some(change) = self.store.change(hint) else { return };
-        let inbox = self.dispatcher(&change.account);
-        if change.recall {
-            inbox.send(Event::Recall);
-        }
-        if !self.store.has_caused(&change) {
-            inbox.nudge();
-        }
-        if !change.lost.is_empty() {
-            inbox.send(Event::Lost(change.lost));
+        if let Some(change) = self.store.change(hint) {
+            self.dispatcher(&change.account).pass_on(change, &self.store);
         }
     }
 

@@ -13,7 +13,7 @@ mod driver;
 mod queue;
 mod refusals;
 #[cfg(test)]
-mod simulation;
+pub(crate) mod simulation;
 #[cfg(test)]
 mod tests;
 

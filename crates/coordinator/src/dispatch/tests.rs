@@ -1,1 +1,0 @@
-//! Dispatch on virtual time.
