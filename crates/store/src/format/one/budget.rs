@@ -5,18 +5,16 @@ use std::time::Duration;
 use bytes::Buf;
 use ritmo_core::Limit;
 
-use crate::registry::Restraint;
+use crate::{
+    ledger::{HeldSlots, LedgerSeed},
+    registry::Restraint,
+};
 
-/// What is worth keeping of a budget. Its times are by Redis's clock.
+/// What is worth keeping of a budget.
 #[derive(Debug, Default, PartialEq)]
 pub struct OldBudget {
     pub restraint: Restraint,
-    /// The limits in force, each with its slots: when one is free, and its cost.
-    pub limits: Vec<(Limit, Vec<(f64, u32)>)>,
-    /// The limits in the provider's headers.
-    pub learned: Vec<Limit>,
-    /// Until when the provider allows nothing.
-    pub throttled_until: f64,
+    pub ledger: LedgerSeed,
 }
 
 /// The bytes of what was learned that come before the operator's cap.
@@ -55,8 +53,8 @@ impl<'a> Reader<'a> {
 impl OldBudget {
     pub fn read(packed: &[u8]) -> Option<Self> {
         let (mut state, mut budget) = (Reader(packed), Self::default());
-        state.take(2 * 8)?;
-        let next_number = state.number()?;
+        let (saved_at, _first_number, next_number) =
+            (state.number()?, state.number()?, state.number()?);
         state.take(5 * 8 + 4)?;
         let (unreported, _waiting_elsewhere) = (state.part(2)?, state.part(2)?);
         let (mut learned, mut pauses) = (state.part(2)?, state.part(1)?);
@@ -68,13 +66,14 @@ impl OldBudget {
                 [(); 6].map(|()| pauses.number());
             let no_room_until = if next_number >= room_ends_at? { room_resets_at? } else { 0.0 };
             skew = ahead?;
-            budget.throttled_until = throttled_until?.max(no_room_until) - skew;
+            budget.ledger.throttled_until = throttled_until?.max(no_room_until) - skew;
             budget.restraint.paused = *pauses.0.last()? == 1;
         }
         if !learned.0.is_empty() {
             learned.take(BEFORE_THE_CAP)?;
             budget.restraint.cap = learned.part(1)?.all(Reader::limit)?;
-            budget.learned = learned.part(1)?.all(Reader::limit)?;
+            budget.ledger.learned = learned.part(1)?.all(Reader::limit)?;
+            budget.ledger.learned_at = saved_at - skew;
         }
 
         // No report of these will reach the new ledger, so each counts as late as it could.
@@ -93,7 +92,7 @@ impl OldBudget {
             slots.extend(unreported.iter().map(|(counted_at, cost)| (counted_at + window, *cost)));
             slots.iter_mut().for_each(|(free_at, _)| *free_at -= skew);
             slots.sort_by(|a, b| a.0.total_cmp(&b.0));
-            budget.limits.push((limit, slots));
+            budget.ledger.limits.push(HeldSlots { limit, slots });
         }
         Some(budget)
     }

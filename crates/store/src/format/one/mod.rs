@@ -92,6 +92,8 @@ async fn copy(store: &Store, budget_keys: &[String]) -> Result<(), StoreError> {
         // What is left of a budget whose token has been counted elsewhere since was not in force.
         let budgets = budgets.into_iter().flatten().filter(|(id, _)| old.resolve(id) == id);
         let budgets: Vec<_> = budgets.collect();
+        try_join_all(budgets.iter().map(|(id, budget)| store.seed_ledger(id, &budget.ledger)))
+            .await?;
         let restrained = budgets.into_iter().filter(|(_, budget)| !budget.restraint.is_empty());
         records.extend(restrained.map(|(id, budget)| Record::Budget(id, Some(budget.restraint))));
     }

@@ -13,7 +13,8 @@
 use std::{future::poll_fn, pin::pin, task::Poll};
 
 use futures_util::future::join_all;
-use ritmo_core::Fingerprint;
+use ritmo_core::{Fingerprint, Orders, provider::Plan};
+use ritmo_law::{Rules, Tuning};
 use ritmo_proto::{Hello, Serving};
 use ritmo_testkit::{Redis, RedisSet, Topology};
 
@@ -67,7 +68,21 @@ async fn expect_upgraded(store: &Store) -> Registry {
     let registry = Registry::new(store.clone());
     registry.loaded().await.unwrap();
     expect_records(&registry);
+    expect_no_refill(store).await;
     registry
+}
+
+async fn expect_no_refill(store: &Store) {
+    let limits = vec!["3/1h".parse().unwrap()];
+    let plan = Plan { limits, capped: true, burst: 3, strict: false, throttle_statuses: vec![429] };
+    let rules = Rules { plan: &plan, tuning: &Tuning::DEFAULT };
+    let status = async |of| store.describe(&token(of), rules, &Orders::default()).await.unwrap().0;
+    let (spent, throttled) = (status("spent").await, status("throttled").await);
+    assert_eq!(
+        (spent.limits[0].requests, spent.limits[0].used, spent.throttled_seconds),
+        (3, 2, 0.0)
+    );
+    assert!((590.0..700.0).contains(&throttled.throttled_seconds), "{throttled:?}");
 }
 
 fn expect_records(registry: &Registry) {
@@ -219,6 +234,6 @@ fn a_budget_that_is_cut_short_is_not_read() {
     redis.load(BUDGETS_RDB);
     let packed: Vec<u8> =
         redis.query(&["GET", &format!("{BUDGETS}{{{}}}", token("spent"))]).unwrap();
-    assert_eq!(OldBudget::read(&packed).unwrap().limits[0].1.len(), 2);
+    assert_eq!(OldBudget::read(&packed).unwrap().ledger.limits[0].slots.len(), 2);
     assert!((0..packed.len()).all(|length| OldBudget::read(&packed[..length]).is_none()));
 }
