@@ -1,10 +1,12 @@
-//! Workers that disagree on an account, or that cannot read its token.
+//! Workers that disagree on an account, or cannot read its token, and a registry that is out of reach.
 
 use std::{fs, time::Duration};
 
 use ritmo_proto::Cause;
+use ritmo_testkit::{RedisSet, Topology};
+use tonic::Code;
 
-use crate::harness::{ACCOUNT, Fleet, Server, eventually, message, messages};
+use crate::harness::{ACCOUNT, Fleet, Server, ask, code, eventually, message, messages};
 
 #[tokio::test]
 async fn a_worker_that_disagrees_serves_its_other_accounts_and_takes_over_when_the_first_stops() {
@@ -63,4 +65,38 @@ async fn a_missing_token_stops_only_its_own_account_until_it_is_there() {
     fleet.await_deliveries(3).await;
     fleet.expect_silence(Duration::from_millis(500)).await;
     assert_eq!(fleet.delivered(), ["shop", "late", "later"]);
+}
+
+#[tokio::test]
+async fn known_accounts_and_their_orders_go_on_while_the_registry_moves_or_is_away() {
+    let mut fleet = Fleet::on(RedisSet::start(Topology::Cluster));
+    let registry = "ritmo:{registry}:records";
+    let home = fleet.redis.owner_of(registry).address();
+    let is_apart = |tag: String| fleet.redis.owner_of(&format!("{{{tag}}}")).address() != home;
+    let apart = |name: &String| is_apart(name.clone()) && is_apart(format!("zapster:n:{name}"));
+    let names: Vec<_> = (0..).map(|n| format!("n{n}")).filter(apart).take(2).collect();
+    let (busy, paused) = (&names[0], &names[1]);
+    for name in &names {
+        fleet.account(name, name).set(&format!("accounts.{name}.budget"), name);
+    }
+    let (coordinator, mut worker) = fleet.pair().await;
+    let api = coordinator.api();
+    api.await_status(paused, "is served", |it| it.workers == 1).await;
+    fleet.run(&["pause", paused]).await.success();
+    api.try_enqueue(paused, "", vec![message(0, "paused")]).await.unwrap();
+
+    let mut expect_sending = async |text: &str| {
+        fleet.write(&format!("{busy}.token"), text);
+        worker.restart().await;
+        api.enqueue_when_available(busy, vec![message(0, text)]).await;
+        let delivered = async || fleet.delivered().contains(&text.to_owned());
+        eventually("the message is delivered", delivered).await;
+        assert_eq!(code(api.acquire(ask(paused, 0.0)).await), Code::ResourceExhausted);
+    };
+    let moving = fleet.redis.start_move(registry);
+    assert!(moving.carry(1));
+    expect_sending("moving").await;
+    fleet.redis.owner_of(registry).kill();
+    expect_sending("away").await;
+    assert_eq!(fleet.delivered(), ["moving", "away"]);
 }
