@@ -24,7 +24,7 @@ use tracing::Instrument;
 
 use crate::{
     config::Config,
-    private_redis::{DataDir, backup},
+    private_redis::{BackupArgs, DataDir},
     serve::Parts,
     telemetry::Telemetry,
 };
@@ -60,9 +60,9 @@ enum Command {
     /// Check the config, the tokens, Redis and the coordinators, without calling a provider
     Check(DataDir),
     /// Save the private Redis to a file, whether or not `ritmo up` is running
-    Backup(backup::Args),
+    Backup(BackupArgs),
     /// Replace the private Redis's data with a backup, whose jobs are held until `ritmo resume`
-    Restore(backup::Args),
+    Restore(BackupArgs),
     /// Watch a small fleet share one limit at a simulated provider; needs no account
     Demo,
     /// Run a simulated Zapster and Wappfy to try things against

@@ -69,7 +69,8 @@ pub fn check_accounts(
     providers: &Providers,
     accounts: BTreeMap<String, AccountConfig>,
 ) -> Result<(), Invalid> {
-    let accounts = Account::all(providers, accounts, &SendMetrics::new(&mut Registry::default()))?;
+    let accounts =
+        ConfiguredAccount::all(providers, accounts, &SendMetrics::new(&mut Registry::default()))?;
     accounts.iter().try_for_each(|account| {
         account.read_token().map(drop).map_err(|fault| fault.within(&key(&account.name)))
     })
@@ -80,7 +81,7 @@ fn key(name: &str) -> String {
     format!("accounts.{}", name.escape_debug())
 }
 
-pub(crate) struct Account {
+pub(crate) struct ConfiguredAccount {
     pub name: String,
     pub instance: Instance,
     pub sender: ProviderSender,
@@ -89,7 +90,7 @@ pub(crate) struct Account {
     bulk_gap: BulkGap,
 }
 
-impl Account {
+impl ConfiguredAccount {
     /// Accounts of one provider share their connections.
     pub fn all(
         providers: &Providers,

@@ -12,7 +12,7 @@ use ritmo_send::SendMetrics;
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{AccountConfig, account::Account};
+use crate::{AccountConfig, account::ConfiguredAccount};
 
 mod attempt;
 mod held;
@@ -78,7 +78,7 @@ impl Worker {
             return Err(Invalid::new("worker.capacity", problem));
         }
         let (rotations, tokens) =
-            watch::channel(Tokens::read(Account::all(providers, accounts, metrics)?));
+            watch::channel(Tokens::read(ConfiguredAccount::all(providers, accounts, metrics)?));
         let state = WorkerState {
             id,
             capacity: settings.capacity,

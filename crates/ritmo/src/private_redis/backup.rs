@@ -27,14 +27,14 @@ use crate::config::Config;
 const SNAPSHOT: &str = "dump.rdb";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct BackupArgs {
     /// The backup
     file: PathBuf,
     #[command(flatten)]
     data_dir: DataDir,
 }
 
-impl Args {
+impl BackupArgs {
     pub async fn back_up(self, config: &Config, json: bool) -> Result<ExitCode> {
         let bytes = back_up(&self.private_data_dir(config)?, &self.file).await?;
         let file = self.file.display().to_string();

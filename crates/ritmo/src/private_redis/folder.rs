@@ -93,7 +93,9 @@ impl Folder {
     pub fn log_tail(&self) -> String {
         let log = fs::read(self.path.join("redis.log")).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
-        let lines = log.lines().filter(|line| !line.is_empty()).collect::<Vec<_>>();
+        // Redis warns of this at most starts, and it would pass for the cause.
+        let tells = |line: &&str| !line.is_empty() && !line.contains("overcommit_memory");
+        let lines = log.lines().filter(tells).collect::<Vec<_>>();
         lines[lines.len().saturating_sub(4)..].join("\n")
     }
 }

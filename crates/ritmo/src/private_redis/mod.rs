@@ -1,6 +1,6 @@
 //! The Redis that `ritmo up` starts and looks after when no `redis.url` is set.
 
-pub mod backup;
+mod backup;
 mod disk;
 mod folder;
 mod restore;
@@ -12,6 +12,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+pub use backup::BackupArgs;
 pub use folder::DataDir;
 use folder::Folder;
 use ritmo_store::RedisConfig;

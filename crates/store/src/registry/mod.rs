@@ -33,9 +33,9 @@ use crate::{Store, StoreError, keys};
 
 /// One process's copy of the registry. Clones share it.
 #[derive(Clone)]
-pub struct Registry(Arc<Shared>);
+pub struct Registry(Arc<LocalCopy>);
 
-struct Shared {
+struct LocalCopy {
     store: Store,
     contents: RwLock<Contents>,
     /// How many times the copy has changed; 0 until it has been read.
@@ -46,7 +46,7 @@ struct Shared {
 
 impl Registry {
     pub fn new(store: Store) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(LocalCopy {
             store,
             contents: RwLock::default(),
             changes: watch::Sender::new(0),

@@ -32,7 +32,7 @@ const OUTAGE: Duration = Duration::from_secs(5);
 
 /// Dropping it ends the stream's presence.
 pub struct Presence {
-    stream: Arc<Stream>,
+    stream: Arc<WorkerStream>,
     registrations: Vec<Registration>,
     /// Whether Redis has this stream's Hello, and has been given its accounts.
     joined: bool,
@@ -41,7 +41,7 @@ pub struct Presence {
     leaving: bool,
 }
 
-struct Stream {
+struct WorkerStream {
     registry: Registry,
     worker: String,
     session: u64,
@@ -58,7 +58,7 @@ impl Registry {
     ) -> Result<Presence, StoreError> {
         self.loaded().await?;
         registrations.sort_by(|a, b| a.account.cmp(&b.account));
-        let stream = Arc::new(Stream {
+        let stream = Arc::new(WorkerStream {
             registry: self.clone(),
             worker: hello.worker.clone(),
             session: hello.session,
@@ -76,7 +76,7 @@ impl Registry {
     }
 }
 
-impl Stream {
+impl WorkerStream {
     /// Returns whether Redis knows the stream.
     async fn note(&self, verb: &str) -> Result<bool, StoreError> {
         let hello = if verb == "join" { &self.hello[..] } else { &[] };
@@ -139,7 +139,7 @@ fn is_pending(contents: &Contents, new: &Registration) -> bool {
     })
 }
 
-impl Stream {
+impl WorkerStream {
     /// Registers each account, unless another worker holds it on other terms.
     async fn register(
         &self,

@@ -19,7 +19,7 @@ use ritmo_send::{Ending, Failure};
 use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::tokens::Served;
+use super::tokens::ServedAccount;
 
 /// How long a throttled answer's body may take. It only gives a code, and the fleet's pause waits.
 const THROTTLED_BODY: Duration = Duration::from_millis(100);
@@ -40,7 +40,11 @@ impl Finished {
 }
 
 /// Sends a job or a probe. `opened` is when the stream that brought it was opened.
-pub(super) async fn run(served: Arc<Served>, assignment: Assignment, opened: Instant) -> Finished {
+pub(super) async fn run(
+    served: Arc<ServedAccount>,
+    assignment: Assignment,
+    opened: Instant,
+) -> Finished {
     let Assignment { attempt, account, job_id, message, permit, traceparent } = assignment;
     let permit = permit.unwrap_or_default();
     let stale_at = report::deadline(opened, &permit);
@@ -72,8 +76,12 @@ pub(super) async fn run(served: Arc<Served>, assignment: Assignment, opened: Ins
 }
 
 /// Without a message, it probes.
-async fn send(served: &Served, message: Option<Message>, stale_at: Instant) -> (Meaning, Fate) {
-    let Served { account, token } = served;
+async fn send(
+    served: &ServedAccount,
+    message: Option<Message>,
+    stale_at: Instant,
+) -> (Meaning, Fate) {
+    let ServedAccount { account, token } = served;
     // A worker that has fallen behind catches up only if it builds no request that it cannot send.
     if Instant::now() >= stale_at {
         return (Meaning::new(Outcome::Returned, Failure::Stale.word()), Fate::Unused);

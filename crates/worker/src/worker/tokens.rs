@@ -7,32 +7,32 @@ use ritmo_proto::Serving;
 use tokio::sync::watch;
 
 use crate::{
-    account::Account,
+    account::ConfiguredAccount,
     token::{Source, Token},
 };
 
 const REREAD: Duration = Duration::from_secs(1);
 
 /// An account with the token that a stream announced for it.
-pub(super) struct Served {
-    pub account: Arc<Account>,
+pub(super) struct ServedAccount {
+    pub account: Arc<ConfiguredAccount>,
     pub token: Token,
 }
 
 /// Never changes: a token that is replaced, lost or found makes a new one. Cheap to clone.
 #[derive(Clone)]
-pub(super) struct Tokens(Arc<BTreeMap<String, Reading>>);
+pub(super) struct Tokens(Arc<BTreeMap<String, TokenReading>>);
 
 /// What came of reading one account's token.
 #[derive(Clone)]
-struct Reading {
-    account: Arc<Account>,
-    served: Result<Arc<Served>, Invalid>,
+struct TokenReading {
+    account: Arc<ConfiguredAccount>,
+    served: Result<Arc<ServedAccount>, Invalid>,
 }
 
-impl Reading {
-    fn of(account: Arc<Account>) -> Self {
-        let served = |token| Arc::new(Served { account: account.clone(), token });
+impl TokenReading {
+    fn of(account: Arc<ConfiguredAccount>) -> Self {
+        let served = |token| Arc::new(ServedAccount { account: account.clone(), token });
         Self { served: account.read_token().map(served), account }
     }
 
@@ -49,13 +49,13 @@ impl Reading {
 
 impl Tokens {
     /// An account whose token cannot be read is not served, and hinders no other.
-    pub fn read(accounts: Vec<Account>) -> Self {
-        let readings = accounts.into_iter().map(Arc::new).map(Reading::of);
-        let readings = readings.inspect(Reading::warn_if_unread);
+    pub fn read(accounts: Vec<ConfiguredAccount>) -> Self {
+        let readings = accounts.into_iter().map(Arc::new).map(TokenReading::of);
+        let readings = readings.inspect(TokenReading::warn_if_unread);
         Self(Arc::new(readings.map(|reading| (reading.account.name.clone(), reading)).collect()))
     }
 
-    pub fn get(&self, account: &str) -> Option<Arc<Served>> {
+    pub fn get(&self, account: &str) -> Option<Arc<ServedAccount>> {
         self.0.get(account)?.served.clone().ok()
     }
 
@@ -64,7 +64,7 @@ impl Tokens {
         self.0.values().map(|reading| reading.account.serving(reading.token())).collect()
     }
 
-    fn in_files(&self) -> impl Iterator<Item = (&String, &Reading)> {
+    fn in_files(&self) -> impl Iterator<Item = (&String, &TokenReading)> {
         self.0.iter().filter(|(_, reading)| matches!(reading.account.source, Source::File(_)))
     }
 
@@ -72,7 +72,7 @@ impl Tokens {
     fn changed(&self) -> Option<Self> {
         let mut changed = None;
         for (name, before) in self.in_files() {
-            let now = Reading::of(before.account.clone());
+            let now = TokenReading::of(before.account.clone());
             match (before.token(), now.token()) {
                 (before, now) if before == now => continue,
                 (Ok(_), Ok(_)) => tracing::info!(account = name, "token rotated"),
