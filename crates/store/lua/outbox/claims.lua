@@ -60,8 +60,10 @@ local function start_attempt(outbox, claim, job, best)
   local attempt, record = claim.attempt, outbox.record
   attempt.id = claim.id .. '.' .. writes.digits(#claim.jobs + 1)
   claim.jobs[#claim.jobs + 1] = {
-    job = job.id, attempt = attempt.id, rank = best, traceparent = job.trace,
-    waited = outbox.now - math.max(job.due, job.updated), starts_gap = job.rank == BULK and claim.bulk_gap > 0,
+    job = job.id, attempt = attempt.id, rank = best, body = false,
+    traceparent = job.trace ~= '' and job.trace or nil,
+    waited = job.trace ~= '' and outbox.now - math.max(job.due, job.updated) or nil,
+    starts_gap = job.rank == BULK and claim.bulk_gap > 0 or nil,
     expires_in = job.expires > 0 and job.expires - outbox.now or nil,
   }
   attempts.add(job, attempt)
@@ -72,7 +74,7 @@ local function start_attempt(outbox, claim, job, best)
     record.bulk_at = outbox.now + constants.LONGEST_AHEAD + claim.bulk_gap
   end
   gather(outbox, 'ZADD', keys.leases(outbox), claim.lease_end, job.id)
-  gather(outbox, 'HSET', keys.out(outbox, claim.worker), attempt.id, job.id .. claim.stamp)
+  gather(outbox, 'HSET', claim.out, attempt.id, job.id .. claim.stamp)
   jobs.set_state(outbox, job, state.SENDING)
 end
 
@@ -128,7 +130,7 @@ function claims.take(outbox, claim)
 
   claim.jobs, claim.bytes, claim.most = {}, 0, halt and 1 or claim.most
   claim.attempt = attempts.new(outbox, claim.worker, halt ~= nil)
-  claim.lease_end = writes.digits(outbox.now + claim.lease)
+  claim.out, claim.lease_end = keys.out(outbox, claim.worker), writes.digits(outbox.now + claim.lease)
   claim.stamp = ' ' .. writes.digits(claim.session) .. ' ' .. outbox.now_digits
   local best = offer.rank
   while best and best <= claim.rank and claim.most > 0 and claim.bytes < MOST_BYTES do

@@ -11,15 +11,18 @@ local gather = writes.gather
 -- The states that go after the retention. Failed and unknown jobs wait for a person.
 jobs.FINISHED = { [state.SENT] = true, [state.CANCELLED] = true, [state.EXPIRED] = true }
 
-local LAYOUT = '<BBI4I4ddddssssHc0Hc0I4c0Hc0'
+local LAYOUT = '<BBI4I4dddssssHc0Hc0I4c0Hc0'
+local ORIGIN = '<dHc0'
 
+-- A job has 16 fields, since Lua doubles a table's size for the 17th.
 local function unpack_job(id, packed)
-  local its_state, rank, spent, size, created, updated, due, expires, to, before, after, trace, key, batch, attempts,
-    notes = struct.unpack(LAYOUT, packed)
+  local its_state, rank, spent, size, updated, due, expires, to, before, after, trace, origin, batch, attempts, notes =
+    struct.unpack(LAYOUT, packed)
   return {
-    id = id, key = key, batch = batch, to = to, rank = rank, trace = trace,
+    id = id, batch = batch, to = to, rank = rank, trace = trace,
+    origin = origin, -- see `jobs.origin`
     size = size, -- of its body
-    state = its_state, created = created, updated = updated, expires = expires,
+    state = its_state, updated = updated, expires = expires,
     due = due, before = before, after = after, -- its place in its line
     attempts = attempts, spent = spent,
     notes = notes ~= '' and cmsgpack.unpack(notes), -- what few jobs have: see `jobs.notes`
@@ -28,16 +31,29 @@ end
 
 local function pack_job(job)
   local notes = job.notes and next(job.notes) and cmsgpack.pack(job.notes) or ''
-  return struct.pack(LAYOUT, job.state, job.rank, job.spent, job.size, job.created, job.updated, job.due, job.expires,
-    job.to, job.before, job.after, job.trace, #job.key, job.key, #job.batch, job.batch, #job.attempts, job.attempts,
+  return struct.pack(LAYOUT, job.state, job.rank, job.spent, job.size, job.updated, job.due, job.expires, job.to,
+    job.before, job.after, job.trace, #job.origin, job.origin, #job.batch, job.batch, #job.attempts, job.attempts,
     #notes, notes)
 end
 
--- Makes a job of a table with its id, key, batch, to, rank, trace, size, created and expires.
-function jobs.add(outbox, job)
-  job.due, job.before, job.after, job.attempts, job.spent = 0, '', '', '', 0
-  gather(outbox, 'ZADD', keys.recipients(outbox), '0', job.to .. job.id)
+-- Makes a job, which has no state yet. `message` has its to, rank and traceparent, and may have
+-- `not_before` and `expires`.
+function jobs.add(outbox, id, key, batch, message, size, created)
+  local job = {
+    id = id, batch = batch, to = message.to, rank = message.rank, trace = message.traceparent or '',
+    origin = struct.pack(ORIGIN, created, #key, key), size = size, state = false, updated = created,
+    expires = message.expires or 0, due = 0, before = '', after = '', attempts = '', spent = 0,
+    notes = message.not_before and { not_before = message.not_before } or false,
+  }
+  gather(outbox, 'ZADD', keys.recipients(outbox), '0', job.to .. id)
   jobs.save(outbox, job)
+  return job
+end
+
+-- When a job was queued, and its caller's key.
+function jobs.origin(job)
+  local created, key = struct.unpack(ORIGIN, job.origin)
+  return created, key
 end
 
 -- Holds `not_before`, `cancelled`, `retried_by`, `retry_id`, `refusals` and `refused_at`.
@@ -108,7 +124,7 @@ end
 function jobs.delete(outbox, job)
   unindex(outbox, job, job.state)
   gather(outbox, 'ZREM', keys.recipients(outbox), job.to .. job.id)
-  gather(outbox, 'HDEL', keys.given(outbox), job.key)
+  gather(outbox, 'HDEL', keys.given(outbox), select(2, jobs.origin(job)))
   outbox.loaded[job.id], outbox.saved[job.id] = false, nil
   redis.call('DEL', keys.job(outbox, job.id), keys.body(outbox, job.id))
 end

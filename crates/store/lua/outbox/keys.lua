@@ -4,23 +4,31 @@ local keys = {}
 
 local DIGIT = { '1', '2', '3', '4', '5', '6', '7' }
 
+-- Lua hashes every string that it builds, so a name that many jobs share is built once a call.
 local function one(word)
-  local suffix = ':' .. word
-  return function(outbox) return outbox.key .. suffix end
+  return function(outbox)
+    local name = outbox.names[word] or outbox.key .. ':' .. word
+    outbox.names[word] = name
+    return name
+  end
+end
+
+-- A key for each state or rank, and within that for each batch.
+local function by_number(word)
+  local families = {}
+  for number, digit in ipairs(DIGIT) do families[number] = ':' .. word .. ':' .. digit end
+  return function(outbox, number, batch)
+    local family = families[number]
+    local names = outbox.names[family] or { [''] = outbox.key .. family }
+    local name = names[batch or ''] or names[''] .. ':' .. batch
+    outbox.names[family], names[batch or ''] = names, name
+    return name
+  end
 end
 
 local function by_name(word)
   local suffix = ':' .. word .. ':'
   return function(outbox, name) return outbox.key .. suffix .. name end
-end
-
--- A key for each state or rank, and within that for each batch.
-local function by_number(word)
-  local suffix = ':' .. word .. ':'
-  return function(outbox, number, batch)
-    if batch and batch ~= '' then return outbox.key .. suffix .. DIGIT[number] .. ':' .. batch end
-    return outbox.key .. suffix .. DIGIT[number]
-  end
 end
 
 keys.job = by_name('job') -- a packed job

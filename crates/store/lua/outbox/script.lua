@@ -39,7 +39,7 @@ local function open(key, now)
   return {
     key = key, now = now, now_digits = writes.digits(now), record = record, is_new = not stored,
     was_ready = { unpack(record.ready) },
-    loaded = {}, saved = {}, lasts = {}, gathered = {}, strings = {}, lost = {},
+    loaded = {}, saved = {}, lasts = {}, names = {}, gathered = {}, strings = {}, lost = {},
     changed = false, -- whether anything is to be written
     news = false, -- whether other coordinators should look again
     recall = false, -- whether they should give back the claims that they hold

@@ -18,7 +18,7 @@ local function forget(outbox, job)
   -- While its batch is still going out, its key must go on stopping a rerun of the file.
   if job.batch ~= '' and job.state == state.SENT then
     local oldest = call(outbox, 'ZRANGE', keys.state(outbox, state.QUEUED, job.batch), '0', '0')[1]
-    if oldest and jobs.load(outbox, oldest).created <= job.updated then
+    if oldest and jobs.origin(jobs.load(outbox, oldest)) <= job.updated then
       return writes.gather(outbox, 'ZADD', keys.ended(outbox, state.SENT), outbox.now_digits, job.id)
     end
   end

@@ -54,18 +54,19 @@ struct Row<'a> {
 #[derive(Serialize)]
 struct Enqueue<'a> {
     batch: &'a str,
-    dry_run: bool,
     /// What this chunk and those after it may add to the backlog.
     room: usize,
     max_backlog: u64,
-    messages: Vec<NewJob<'a>>,
+    keys: Vec<&'a str>,
+    /// `None` in a dry run.
+    messages: Option<Vec<NewJob<'a>>>,
 }
 
 #[derive(Serialize)]
 struct NewJob<'a> {
-    key: &'a str,
     to: &'a str,
     rank: Rank,
+    #[serde(skip_serializing_if = "str::is_empty")]
     traceparent: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     not_before: Option<i64>,
@@ -168,18 +169,17 @@ impl Outbox {
         let mut room: usize = chunks.iter().map(|chunk| chunk.len()).sum();
         for chunk in chunks {
             let messages = chunk.iter().map(|row| NewJob {
-                key: &row.message.key,
                 to: &row.recipient,
                 rank: Rank(row.message.priority().rank()),
                 traceparent: traceparents.get(row.place).map_or("", String::as_str),
                 not_before: row.message.not_before.map(epoch_millis),
                 expires: row.message.expires_at.map(epoch_millis),
             });
-            let request =
-                Enqueue { batch, dry_run, room, max_backlog, messages: messages.collect() };
-            let bytes = chunk
-                .iter()
-                .flat_map(|row| [&row.digest[..], if dry_run { &[] } else { &row.body[..] }]);
+            let keys = chunk.iter().map(|row| row.message.key.as_str()).collect();
+            let messages = (!dry_run).then(|| messages.collect());
+            let request = Enqueue { batch, room, max_backlog, keys, messages };
+            let bodies = chunk.iter().filter(|_| !dry_run).map(|row| &row.body[..]);
+            let bytes = chunk.iter().map(|row| &row.digest[..]).chain(bodies);
             let (admitted, written): (Admitted, _) =
                 self.run(&ENQUEUE, &request, &Vec::from_iter(bytes)).await?;
             if admitted.full {

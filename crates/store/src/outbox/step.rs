@@ -151,7 +151,7 @@ pub struct Claimed {
     pub body: Option<Bytes>,
     #[serde(default)]
     pub traceparent: String,
-    /// Since it became due, or its last attempt ended.
+    /// For a job that is traced: since it became due, or its last attempt ended.
     #[serde(default)]
     pub waited: Millis,
     pub expires_in: Option<Millis>,

@@ -1,6 +1,7 @@
 -- Reads a page of jobs. The request is a `Selection` of `src/outbox/jobs.rs`.
 
 local attempts = require('outbox.attempts')
+local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local script = require('outbox.script')
 local selection = require('outbox.selection')
@@ -14,7 +15,7 @@ return script.of(function(outbox, pick)
   for i, job in ipairs(page) do
     rows[i] = {
       id = job.id, batch = job.batch, body = redis.call('GET', keys.body(outbox, job.id)), state = job.state,
-      created = job.created, updated = job.updated, spent = job.spent, attempts = attempts.of(job),
+      created = (jobs.origin(job)), updated = job.updated, spent = job.spent, attempts = attempts.of(job),
     }
     bytes = bytes + job.size
     if bytes > MOST_BYTES then return { jobs = rows, after = tonumber(job.id) } end

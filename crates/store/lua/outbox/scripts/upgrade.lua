@@ -84,15 +84,13 @@ end
 local function move(outbox, prefix, old)
   local body = keys.body(outbox, old.id)
   redis.call('RENAME', prefix .. 'body:' .. old.id, body)
-  local job = {
-    id = old.id, key = old.key, batch = old.batch or '', to = old.to, rank = old.rank, trace = old.trace or '',
-    size = redis.call('STRLEN', body), created = old.created, expires = old.expires and math.max(old.expires, 1) or 0,
-    notes = {
-      not_before = old.not_before, cancelled = old.cancelled, retried_by = old.retried_by, retry_id = old.retry_id,
-      refusals = old.refusals, refused_at = old.refused_at,
-    },
+  local expires = old.expires and math.max(old.expires, 1)
+  local message = { to = old.to, rank = old.rank, traceparent = old.trace, expires = expires }
+  local job = jobs.add(outbox, old.id, old.key, old.batch or '', message, redis.call('STRLEN', body), old.created)
+  job.notes = {
+    not_before = old.not_before, cancelled = old.cancelled, retried_by = old.retried_by, retry_id = old.retry_id,
+    refusals = old.refusals, refused_at = old.refused_at,
   }
-  jobs.add(outbox, job)
   jobs.set_state(outbox, job, old.state)
   job.updated, job.spent = old.updated, old.spent or 0
   move_attempts(outbox, prefix, old, job)
