@@ -30,7 +30,7 @@ const CHANGES_GATHER: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 pub struct Inbox {
     events: mpsc::UnboundedSender<Event>,
-    /// Why its last step failed, if it did.
+    /// The script error that stops it, if any.
     failure: Arc<Mutex<Option<String>>>,
 }
 

@@ -27,6 +27,8 @@ const HEARTBEAT: Duration = Duration::from_millis(400);
 const SILENCE: Duration = Duration::from_secs(2);
 /// Leaves room in a gRPC message for one more job of the largest size.
 const RESPONSE_BYTES: usize = bounds::GRPC_BYTES / 2;
+/// More results than a worker can have under way.
+const MOST_UNTAKEN: usize = 200_000;
 
 /// A stream's ties to the dispatchers, which end with it, however it ends.
 struct Stream {
@@ -107,6 +109,9 @@ impl Stream {
         self.stopping.store(request.stopping, Ordering::Relaxed);
         if self.worker.heard(&request, clock, Instant::now()) {
             self.tell_dispatchers();
+        }
+        if self.worker.untaken() > MOST_UNTAKEN {
+            return Err(Fault::Overloaded("results"));
         }
         request.results.into_iter().try_for_each(|result| self.take(result))
     }

@@ -50,6 +50,8 @@ struct State {
     draining: bool,
     closed: bool,
     assignments: VecDeque<Assignment>,
+    /// How many of its results are not yet durable, and those that it is to be told are.
+    untaken: usize,
     taken: Vec<String>,
     marks: HashMap<String, Mark>,
     /// Dispatchers that found no room here, longest waiting first.
@@ -77,6 +79,7 @@ impl WorkerLink {
             draining: false,
             closed: false,
             assignments: VecDeque::new(),
+            untaken: 0,
             taken: Vec::new(),
             marks: HashMap::new(),
             waiting: VecDeque::new(),
@@ -109,6 +112,7 @@ impl WorkerLink {
             let drift = now.saturating_duration_since(state.heard_at).mul_f64(DRIFT);
             state.opened = Some(state.opened.map_or(by_this, |opened| by_this.min(opened + drift)));
             (state.heard_at, state.received) = (now, request.received);
+            state.untaken += request.results.len();
             for result in &request.results {
                 state.free += usize::from(state.given.remove(&result.attempt));
                 state.carried.remove(&result.attempt);
@@ -131,6 +135,10 @@ impl WorkerLink {
 
     pub fn is_closed(&self) -> bool {
         self.state.lock().closed
+    }
+
+    pub fn untaken(&self) -> usize {
+        self.state.lock().untaken
     }
 
     /// Whether an attempt from an earlier stream still lacks its result.
@@ -171,6 +179,7 @@ impl WorkerLink {
     /// Tells the worker that a result is durable, as of `mark`.
     pub fn take(&self, attempt: String, account: &str, mark: Mark) {
         self.change(|state| {
+            state.untaken = state.untaken.saturating_sub(1);
             state.taken.push(attempt);
             state.note(account, mark);
         });

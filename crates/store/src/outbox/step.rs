@@ -66,6 +66,12 @@ impl Settlement {
         Self { recalled: true, ..Self::returned(claimed.job, claimed.attempt, token) }
     }
 
+    /// Fails a job whose stored message is damaged, so that it stops no other.
+    pub fn unreadable(claimed: Claimed, token: &str) -> Self {
+        let (outcome, code) = (Outcome::Rejected.into(), "unreadable_message".into());
+        Self { outcome, code, ..Self::returned(claimed.job, claimed.attempt, token) }
+    }
+
     pub fn lost(open: OpenAttempt, token: &str) -> Self {
         let code = "never_handed_over".into();
         Self { lost: true, code, ..Self::returned(open.job, open.attempt, token) }
@@ -185,21 +191,19 @@ pub struct Dispatched {
 }
 
 impl Outbox {
-    /// Takes one step, in a call that it shares with other accounts. Its claim is left out unless
-    /// Redis can confirm it, and is then the error beside the reply.
+    /// Takes one step, in a call that it shares with other accounts. Its claim is taken out unless
+    /// Redis can confirm it.
     ///
     /// After an error the step may have run all the same: name its claim as [`Dropped`] in the next.
-    pub async fn dispatch(
-        &self,
-        step: &mut Dispatch,
-    ) -> Result<(Dispatched, Written, Option<StoreError>), StoreError> {
-        let refusal = if step.claim.is_some() { self.can_confirm().await.err() } else { None };
-        step.claim.take_if(|_| refusal.is_some());
+    pub async fn dispatch(&self, step: &mut Dispatch) -> Result<(Dispatched, Written), StoreError> {
+        if step.claim.is_some() && self.can_confirm().await.is_err() {
+            step.claim = None;
+        }
         let size = 1 + step.results.len() + step.claim.as_ref().map_or(0, |claim| claim.most);
         loop {
             let (reply, primary) = self.share_call(self.request(step, true)?, size).await?;
-            if let Some((reply, written)) = self.open(&reply, primary).await? {
-                return Ok((reply, written, refusal));
+            if let Some(opened) = self.open(&reply, primary).await? {
+                return Ok(opened);
             }
         }
     }

@@ -106,6 +106,8 @@ pub struct Dispatcher {
     look_at: Instant,
     /// After a failure, no step is taken before this, and the first claims nothing.
     retry_at: Option<Instant>,
+    /// The last script error came in a step that claimed, so only another claim shows that it is over.
+    failed_to_claim: bool,
     /// What has kept it from claiming since its last claim, and from when.
     obstacle: Option<(Cause, Instant)>,
     /// The obstacle that Redis was last told, and when.
@@ -143,6 +145,7 @@ impl Dispatcher {
             stepped_at: now,
             look_at: now,
             retry_at: None,
+            failed_to_claim: false,
             obstacle: None,
             told: (Cause::Unspecified, now),
         }
@@ -152,10 +155,7 @@ impl Dispatcher {
         match event {
             Event::Joined(service, reservation) => {
                 self.services.push(service.clone());
-                // A first stream has no earlier one to account for.
-                if service.worker.session > 1 {
-                    self.joined.push((service, Some(reservation)));
-                }
+                self.joined.push((service, Some(reservation)));
                 (self.look_at, self.awaits_room) = (now, false);
             }
             Event::Left => {

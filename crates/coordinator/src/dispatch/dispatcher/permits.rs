@@ -252,9 +252,13 @@ impl Dispatcher {
         let stale_at = expires_at.map_or(granted.stale_at, |it| it.min(granted.stale_at));
         let is_late =
             claim.deadline().is_none_or(|it| it < now) || expires_at.is_some_and(|it| it <= now);
-        let message = claim.job.body.clone().map(Message::decode).transpose();
-        let (Ok(message), false) = (message, is_late || worker.is_leaving()) else {
+        if is_late || worker.is_leaving() {
             self.give_back_claim(claim);
+            return Some(granted);
+        }
+        let Ok(message) = claim.job.body.clone().map(Message::decode).transpose() else {
+            let settlement = Settlement::unreadable(claim.job, claim.service.token());
+            self.ended.push_back(Ended::unsent(settlement, claim.place));
             return Some(granted);
         };
         let is_blocked = stale_at <= now || (!claim.is_try && self.is_at_bound());

@@ -39,7 +39,7 @@ pub struct Unconfirmed {
     claims: Vec<u64>,
 }
 
-pub type StepReply = Result<(Dispatched, Written, Option<StoreError>), StoreError>;
+pub type StepReply = Result<(Dispatched, Written), StoreError>;
 
 impl Dispatcher {
     /// When a step is due even with no result to store and no job to claim.
@@ -112,15 +112,17 @@ impl Dispatcher {
             (ended.settlement, ended.reservation) = (settlement, None);
         }
         self.stepped_at = now;
-        let (mut reply, written, refusal) = match reply {
+        let is_refused = claiming.is_some() && step.claim.is_none();
+        let (mut reply, written) = match reply {
             Ok(reply) => reply,
             Err(error) => {
+                self.note_failure(&error, step.claim.is_some());
                 let lost =
                     step.claim.map(|it| Dropped { id: it.id, worker: it.worker, token: it.token });
                 step.dropped.extend(lost);
                 self.joined.splice(..0, joined.into_iter().map(|(service, _)| (service, None)));
                 self.gap_began |= step.gap_began;
-                self.fail(&error, ended, step.dropped, now);
+                self.tell_again(ended, step.dropped, now);
                 return None;
             }
         };
@@ -133,10 +135,11 @@ impl Dispatcher {
         let claims = claiming.map_or_else(Vec::new, |claiming| {
             self.hold(claiming, reply.claimed, is_recalled, started..now)
         });
-        match refusal {
-            Some(error) => self.fail(&error, Vec::new(), Vec::new(), now),
-            None if step.claim.is_some() || self.best_offer().is_none() => self.recover(),
-            None => {}
+        if is_refused {
+            self.retry_at = Some(now + RETRY);
+        }
+        if step.claim.is_some() || !self.failed_to_claim || self.best_offer().is_none() {
+            self.inbox.failure.lock().take();
         }
         let must_last = !(ended.is_empty() && step.dropped.is_empty() && claims.is_empty());
         let unconfirmed = Unconfirmed { written_at: now, ended, dropped: step.dropped, claims };
@@ -150,30 +153,31 @@ impl Dispatcher {
                 self.make_durable(&it.claims, now);
                 self.tell_workers(it.ended);
             }
-            Err(error) => {
+            Err(_) => {
                 self.recall(|claim| it.claims.contains(&claim.number));
-                self.fail(&error, it.ended, it.dropped, now);
+                self.tell_again(it.ended, it.dropped, now);
             }
         }
     }
 
-    /// Keeps what Redis may not have, to tell it again.
-    fn fail(&mut self, error: &StoreError, ended: Vec<Ended>, dropped: Vec<Dropped>, now: Instant) {
+    /// Keeps what Redis may not have, for a later step.
+    fn tell_again(&mut self, ended: Vec<Ended>, dropped: Vec<Dropped>, now: Instant) {
         // A worker whose stream has ended gives its results to another coordinator.
         let is_ours = |it: &Ended| it.worker.as_ref().is_none_or(|worker| !worker.is_closed());
         ended.into_iter().rev().filter(is_ours).for_each(|it| self.ended.push_front(it));
         self.dropped.extend(dropped);
         self.ended.iter_mut().for_each(|it| it.reservation = None);
         self.retry_at = Some(now + RETRY);
-        let is_new = self.inbox.failure.lock().replace(error.to_string()).is_none();
-        // The store's link tells of a Redis that is away, once for all accounts.
-        if is_new && matches!(error, StoreError::Script(_)) {
-            tracing::warn!(account = self.outbox.account(), %error, "dispatch stalled");
-        }
     }
 
-    fn recover(&mut self) {
-        self.inbox.failure.lock().take();
+    /// Keeps for `status` a fault that is this account's alone. The store's link tells of the rest.
+    fn note_failure(&mut self, error: &StoreError, was_claiming: bool) {
+        if let StoreError::Script(_) = error {
+            self.failed_to_claim = was_claiming;
+            if self.inbox.failure.lock().replace(error.to_string()).is_none() {
+                tracing::warn!(account = self.outbox.account(), %error, "dispatch stalled");
+            }
+        }
     }
 
     /// Sorts out the attempts that a worker's earlier streams left open.

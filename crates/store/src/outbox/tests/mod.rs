@@ -100,8 +100,7 @@ impl Shop {
     async fn try_step(&self, step: Dispatch) -> Result<Dispatched, StoreError> {
         let tokens = vec!["token".into()];
         let mut step = Dispatch { retention: Millis(RETENTION), tokens, ..step };
-        let (reply, written, refusal) = self.outbox.dispatch(&mut step).await?;
-        assert_eq!(refusal, None);
+        let (reply, written) = self.outbox.dispatch(&mut step).await?;
         written.confirm().await.map(|()| reply)
     }
 
