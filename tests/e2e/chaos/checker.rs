@@ -9,6 +9,7 @@ use std::{
 use ritmo_core::Limit;
 use ritmo_proto::{Attempt, Job, JobState};
 use ritmo_sandbox::Arrival;
+use ritmo_store::outbox::LONGEST_AHEAD;
 
 use super::{
     faults::{Damage, Fault, LINK_DELAY, Struck},
@@ -17,7 +18,7 @@ use super::{
 };
 
 /// A job may have been claimed this long before a fault and still be out.
-const OUT_BEFORE: Duration = Duration::from_secs(TIMEOUT);
+const OUT_BEFORE: Duration = LONGEST_AHEAD.saturating_add(Duration::from_secs(TIMEOUT));
 /// A coordinator may go on handing jobs to a dead worker for this long.
 const OUT_AFTER: Duration = Duration::from_secs(1);
 

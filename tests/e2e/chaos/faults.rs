@@ -85,6 +85,7 @@ impl Nemesis {
         let until = SystemTime::now();
         self.struck.extend(faults.into_iter().map(|fault| Struck { fault, from, until }));
         stage.await_health().await;
+        stage.end_halts().await;
     }
 
     fn in_ritmo(&mut self) -> Fault {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ritmo_core::Limit;
-use ritmo_proto::{Job, ListRequest};
+use ritmo_proto::{Cause, Job, ListRequest, ResumeRequest, Target, target::Kind};
 use ritmo_testkit::{Link, PATIENCE, RedisSet, Topology};
 
 use crate::harness::{Fleet, Server};
@@ -123,12 +123,27 @@ impl Stage {
         }
     }
 
+    /// Ends halts as an operator would, so that the next fault strikes a fleet that is sending.
+    /// No fault here loses a confirmed write, so none may make an account look as if it had.
+    pub async fn end_halts(&self) {
+        let api = self.coordinators[0].api();
+        for account in ACCOUNTS {
+            let cause = api.try_status(account).await.map(|status| status.cause()).ok();
+            assert_ne!(cause, Some(Cause::Held), "{account} is held");
+            if cause == Some(Cause::Halted) {
+                let target = Some(Target { kind: Some(Kind::Account(account.into())) });
+                let _ = api.admin().resume(ResumeRequest { target, held: false }).await;
+            }
+        }
+    }
+
     /// Every job, once all are settled or they have stopped settling.
     pub async fn final_jobs(&self) -> Vec<Job> {
         let api = self.coordinators[0].api();
         for account in ACCOUNTS {
             let (mut fewest, mut since) = (u64::MAX, Instant::now());
             while fewest > 0 && since.elapsed() < PATIENCE {
+                self.end_halts().await;
                 let counts = api.try_status(account).await.ok().and_then(|status| status.counts);
                 let open = counts.map_or(u64::MAX, |counts| counts.queued + counts.sending);
                 if open < fewest {

@@ -161,10 +161,7 @@ impl Monitor {
         let (info, settings) =
             tokio::join!(node.command::<Info>(&get_info), node.command(&get_settings));
         let (info, settings) = (info?, unless_refused(settings)?.unwrap_or_else(HashMap::new));
-        is_usable(&info)?;
-        if !info.is_still(&node.identity) {
-            return Err(StoreError::unavailable("another primary has taken its place"));
-        }
+        is_usable(node, &info)?;
 
         let format = self.check_format(node, &shard).await?;
         let remembered =
@@ -182,6 +179,8 @@ impl Monitor {
         if let Some(durability) = health.durability.clone().ok().filter(Durability::waits)
             && unless_refused(node.command::<()>(&durability.trial_command()).await)?.is_none()
         {
+            // A primary that has just been demoted refuses it too.
+            is_usable(node, &node.command(&get_info).await?)?;
             health.durability = Err(cannot_wait(durability));
         }
         node.health.send_if_modified(|last| std::mem::replace(last, health) != *last);
@@ -234,7 +233,7 @@ async fn read_format(node: &Node) -> Result<String, StoreError> {
     }
 }
 
-fn is_usable(info: &Info) -> Result<(), StoreError> {
+fn is_usable(node: &Node, info: &Info) -> Result<(), StoreError> {
     let version = info.text("redis_version").unwrap_or_default();
     let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
     Err(StoreError::Unavailable(if major.is_some_and(|major| major < 7) {
@@ -243,6 +242,8 @@ fn is_usable(info: &Info) -> Result<(), StoreError> {
         "it is a replica, and Ritmo needs the primary".into()
     } else if info.number("loading") == Some(1) {
         "it is loading its data".into()
+    } else if !info.is_still(&node.identity) {
+        "another primary has taken its place".into()
     } else {
         return Ok(());
     }))
