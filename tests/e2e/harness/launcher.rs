@@ -69,8 +69,10 @@ impl Launcher {
         path
     }
 
+    /// `TEST_RITMO` names another build to run.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ritmo"));
+        let program = std::env::var_os("TEST_RITMO");
+        let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_ritmo").into()));
         command.args(args).current_dir(self.dir()).env_clear().envs(&self.environment);
         command.env("HOME", self.dir()).stdin(Stdio::null());
         command
