@@ -28,7 +28,7 @@ use tokio::sync::broadcast;
 
 /// A handle on Redis: single, under Sentinel, or a Cluster. Clones share their connections.
 #[derive(Clone)]
-pub struct Store(Link, Arc<outbox::Shared>);
+pub struct Store(Link, Arc<outbox::Outboxes>);
 
 impl Store {
     /// Checks the config. Connects on first use, and from then on reconnects by itself.

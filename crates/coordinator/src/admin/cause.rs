@@ -13,7 +13,7 @@ const FULL_USE: f64 = 0.8;
 /// Below this share, with as much of the budget free, something else holds it back.
 const LOW_USE: f64 = 0.5;
 
-pub struct Facts<'a> {
+pub struct Situation<'a> {
     pub budget: &'a BudgetStatus,
     pub tally: &'a Tally,
     /// The time between messages that the limits allow.
@@ -22,7 +22,7 @@ pub struct Facts<'a> {
     pub has_redis_problem: bool,
 }
 
-impl Facts<'_> {
+impl Situation<'_> {
     /// The account is halted if no worker's token can send. A halt that only lacks a job for its trial is over.
     pub fn halt_reason(&self) -> Option<&str> {
         let Tally { offers, due, .. } = self.tally;
@@ -84,8 +84,14 @@ mod tests {
         };
         let budget = &BudgetStatus { limits: vec![limit], ..Default::default() };
         let (has_worker, has_redis_problem) = (true, false);
-        Facts { budget, tally: &tally, allowed_seconds: 1.0 / 80.0, has_worker, has_redis_problem }
-            .cause()
+        Situation {
+            budget,
+            tally: &tally,
+            allowed_seconds: 1.0 / 80.0,
+            has_worker,
+            has_redis_problem,
+        }
+        .cause()
     }
 
     #[test]

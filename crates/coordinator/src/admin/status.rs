@@ -8,7 +8,7 @@ use ritmo_proto::{AccountStatus, Cause, Counts, LimitStatus, Priority};
 use ritmo_store::{StoreError, registry::Workers};
 use tokio::time::timeout;
 
-use super::cause::Facts;
+use super::cause::Situation;
 use crate::{Coordinator, fault::Fault};
 
 const RATE_OVER: Duration = Duration::from_secs(10);
@@ -73,7 +73,7 @@ async fn of_account(
     };
     let refusal = outbox.can_confirm().await.err().map(|error| error.to_string());
     let redis_problem = refusal.or_else(|| coordinator.dispatcher(name).failure());
-    let facts = Facts {
+    let situation = Situation {
         budget: &budget,
         tally: &tally,
         allowed_seconds: budget
@@ -84,14 +84,15 @@ async fn of_account(
         has_worker: !workers.tokens.is_empty() || all_workers.is_err(),
         has_redis_problem: redis_problem.is_some(),
     };
-    let (cause, halt_reason) = (facts.cause(), facts.halt_reason().unwrap_or_default().into());
+    let (cause, halt_reason) =
+        (situation.cause(), situation.halt_reason().unwrap_or_default().into());
 
     let bulk_gap_seconds = account.mean_bulk_gap.as_secs_f64();
     let in_gaps = bulk_gap_seconds * tally.due[Priority::Bulk.rank()] as f64;
     let is_flowing =
         [Cause::Budget, Cause::Redis, Cause::WorkersFull, Cause::Unanswered].contains(&cause);
-    let measured = facts.measured_seconds().filter(|_| is_flowing && in_gaps == 0.0);
-    let seconds_per_message = facts.allowed_seconds.max(measured.unwrap_or_default());
+    let measured = situation.measured_seconds().filter(|_| is_flowing && in_gaps == 0.0);
+    let seconds_per_message = situation.allowed_seconds.max(measured.unwrap_or_default());
     let unlisted =
         all_workers.as_ref().err().map(|error| format!("its workers are unknown: {error}"));
     let problems = redis_problem.into_iter().chain(unlisted);

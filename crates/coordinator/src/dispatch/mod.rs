@@ -17,7 +17,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use dispatcher::Event;
 use parking_lot::Mutex;
-use ritmo_store::{Store, outbox::Change};
+use ritmo_store::{Store, outbox::News};
 pub use stream::serve;
 use tokio::sync::mpsc;
 
@@ -50,15 +50,15 @@ impl Inbox {
         self.send(Event::Look);
     }
 
-    fn pass_on(&self, change: Change, store: &Store) {
-        if change.recall {
+    fn pass_on(&self, news: News, store: &Store) {
+        if news.recall {
             self.send(Event::Recall);
         }
-        if !store.has_caused(&change) {
+        if !store.has_caused(&news) {
             self.nudge();
         }
-        if !change.lost.is_empty() {
-            self.send(Event::Lost(change.lost));
+        if !news.lost.is_empty() {
+            self.send(Event::Lost(news.lost));
         }
     }
 
@@ -86,8 +86,8 @@ impl Coordinator {
 
     /// Passes on what a script has said about an outbox.
     pub(crate) fn hear_of_outbox(&self, hint: &[u8]) {
-        if let Some(change) = self.store.change(hint) {
-            self.dispatcher(&change.account).pass_on(change, &self.store);
+        if let Some(news) = self.store.news(hint) {
+            self.dispatcher(&news.account).pass_on(news, &self.store);
         }
     }
 

@@ -17,7 +17,7 @@ static UPGRADE: LazyLock<Script> =
     LazyLock::new(|| Script::new("upgrade", "outbox.scripts.upgrade", WhenFull::Runs));
 
 /// What the outboxes of one store share.
-pub(crate) struct Shared {
+pub(crate) struct Outboxes {
     /// Tells this store from those of other coordinators.
     caller: String,
     /// By account, the newest mark that is known to have been durable.
@@ -27,7 +27,7 @@ pub(crate) struct Shared {
     upgrading: tokio::sync::Mutex<()>,
 }
 
-impl Default for Shared {
+impl Default for Outboxes {
     fn default() -> Self {
         let (marks, steps, upgrading) = Default::default();
         Self { caller: format!("{:x}", fastrand::u64(..)), marks, steps, upgrading }
@@ -42,7 +42,7 @@ struct MarkLayout {
 }
 
 #[derive(Serialize)]
-struct Request<'a, B> {
+struct ScriptRequest<'a, B> {
     account: &'a str,
     caller: &'a str,
     #[serde(with = "MarkLayout")]
@@ -51,7 +51,7 @@ struct Request<'a, B> {
 }
 
 #[derive(Deserialize)]
-struct Reply<B> {
+struct ScriptReply<B> {
     body: Option<B>,
     #[serde(default, with = "MarkLayout")]
     mark: Mark,
@@ -62,7 +62,7 @@ struct Reply<B> {
 
 /// What a script has told every coordinator about an outbox.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
-pub struct Change {
+pub struct News {
     pub account: String,
     caller: String,
     /// A job that is claimed has been cancelled, so claims that are held must go back.
@@ -73,25 +73,25 @@ pub struct Change {
 
 impl Store {
     /// Reads the payload of a [`crate::Hint::Outbox`].
-    pub fn change(&self, hint: &[u8]) -> Option<Change> {
+    pub fn news(&self, hint: &[u8]) -> Option<News> {
         rmp_serde::from_slice(hint).ok()
     }
 
     /// Whether it came of this store's own dispatch, whose reply has said the same.
-    pub fn has_caused(&self, change: &Change) -> bool {
-        change.caller == self.1.caller
+    pub fn has_caused(&self, news: &News) -> bool {
+        news.caller == self.1.caller
     }
 }
 
 /// Writes that Redis has made, and that count only once they are confirmed.
 #[must_use]
-pub struct Written {
+pub struct Writes {
     outbox: Outbox,
     primary: Primary,
     mark: Mark,
 }
 
-impl Written {
+impl Writes {
     pub async fn confirm(self) -> Result<(), StoreError> {
         if self.primary.confirm().await? {
             self.outbox.remember(self.mark);
@@ -123,7 +123,7 @@ impl Outbox {
     /// A caller who does not `sign` the request hears of its changes as the other coordinators do.
     pub(super) fn request(&self, body: &impl Serialize, sign: bool) -> Result<Vec<u8>, StoreError> {
         let caller = if sign { &self.store.1.caller } else { "" };
-        let request = Request { account: &self.account, caller, mark: self.mark(), body };
+        let request = ScriptRequest { account: &self.account, caller, mark: self.mark(), body };
         rmp_serde::to_vec_named(&request).map_err(|error| StoreError::Script(error.to_string()))
     }
 
@@ -132,9 +132,9 @@ impl Outbox {
         &self,
         reply: &[u8],
         primary: Primary,
-    ) -> Result<Option<(B, Written)>, StoreError> {
+    ) -> Result<Option<(B, Writes)>, StoreError> {
         let Some((body, mark)) = read(reply)? else { return self.upgrade().await.map(|()| None) };
-        Ok(Some((body, Written { outbox: self.clone(), primary, mark })))
+        Ok(Some((body, Writes { outbox: self.clone(), primary, mark })))
     }
 
     /// Runs a script on this outbox alone. `bytes` follow the request as further arguments.
@@ -143,7 +143,7 @@ impl Outbox {
         script: &Script,
         body: &impl Serialize,
         bytes: &[&[u8]],
-    ) -> Result<(B, Written), StoreError> {
+    ) -> Result<(B, Writes), StoreError> {
         loop {
             let (reply, primary) = self.send(script, &self.request(body, false)?, bytes).await?;
             if let Some(opened) = self.open(&reply, primary).await? {
@@ -182,9 +182,9 @@ impl Outbox {
 
 fn read<B: DeserializeOwned>(reply: &[u8]) -> Result<Option<(B, Mark)>, StoreError> {
     match rmp_serde::from_slice(reply) {
-        Ok(Reply { error: Some(error), .. }) => Err(StoreError::Script(error)),
-        Ok(Reply { needs_upgrade: true, .. }) => Ok(None),
-        Ok(Reply { body: Some(body), mark, .. }) => Ok(Some((body, mark))),
+        Ok(ScriptReply { error: Some(error), .. }) => Err(StoreError::Script(error)),
+        Ok(ScriptReply { needs_upgrade: true, .. }) => Ok(None),
+        Ok(ScriptReply { body: Some(body), mark, .. }) => Ok(Some((body, mark))),
         _ => Err(StoreError::malformed()),
     }
 }

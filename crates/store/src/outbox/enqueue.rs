@@ -12,7 +12,7 @@ use ritmo_proto::{Enqueued, Message};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Outbox, Rank, Written};
+use super::{Outbox, Rank, Writes};
 use crate::{
     StoreError, keys,
     script::{Script, WhenFull},
@@ -199,7 +199,7 @@ impl Outbox {
         if !conflicts.is_empty() {
             return Ok(Admission::Conflicts(conflicts));
         }
-        try_join_all(writes.into_iter().map(Written::confirm)).await?;
+        try_join_all(writes.into_iter().map(Writes::confirm)).await?;
         Ok(Admission::Queued(jobs))
     }
 }

@@ -12,7 +12,7 @@ use prost_types::Timestamp;
 use ritmo_proto::{Attempt, Job, JobState, Message};
 use serde::{Deserialize, Serialize};
 
-use super::{Outbox, Written};
+use super::{Outbox, Writes};
 use crate::{
     StoreError, keys,
     script::{Script, WhenFull},
@@ -200,7 +200,7 @@ impl Outbox {
             all.sending.extend(page.sending);
             writes.push(written);
         }
-        try_join_all(writes.into_iter().map(Written::confirm)).await?;
+        try_join_all(writes.into_iter().map(Writes::confirm)).await?;
         Ok(all)
     }
 }

@@ -13,8 +13,8 @@ mod tests;
 
 use std::{fmt, str::FromStr, sync::LazyLock, time::Duration};
 
-pub(crate) use call::Shared;
-pub use call::{Change, Written};
+pub(crate) use call::Outboxes;
+pub use call::{News, Writes};
 pub use enqueue::{Admission, Admit};
 pub(crate) use jobs::PAGE;
 pub use jobs::{Edit, Edited, Pick};

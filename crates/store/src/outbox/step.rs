@@ -4,7 +4,7 @@ use bytes::Bytes;
 use ritmo_proto::{Outcome, WorkResult, report_request::Fate};
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Outbox, Written};
+use super::{Millis, Outbox, Writes};
 use crate::StoreError;
 
 /// What a coordinator has to tell an outbox, and asks of it.
@@ -195,7 +195,7 @@ impl Outbox {
     /// Redis can confirm it.
     ///
     /// After an error the step may have run all the same: name its claim as [`Dropped`] in the next.
-    pub async fn dispatch(&self, step: &mut Dispatch) -> Result<(Dispatched, Written), StoreError> {
+    pub async fn dispatch(&self, step: &mut Dispatch) -> Result<(Dispatched, Writes), StoreError> {
         if step.claim.is_some() && self.can_confirm().await.is_err() {
             step.claim = None;
         }

@@ -22,20 +22,20 @@ const CALLS_IN_FLIGHT: usize = 4;
 static DISPATCH: LazyLock<Script> =
     LazyLock::new(|| Script::new("dispatch", "outbox.scripts.dispatch", WhenFull::Runs));
 
-type Answer = Result<(Vec<u8>, Primary), StoreError>;
+type CallResult = Result<(Vec<u8>, Primary), StoreError>;
 
 struct Queued {
     key: String,
     request: Vec<u8>,
     size: usize,
-    answer: oneshot::Sender<Answer>,
+    answer: oneshot::Sender<CallResult>,
 }
 
 #[derive(Default)]
-pub(super) struct Steps(Mutex<Line>);
+pub(super) struct Steps(Mutex<StepQueue>);
 
 #[derive(Default)]
-struct Line {
+struct StepQueue {
     queued: VecDeque<Queued>,
     callers: usize,
 }
@@ -43,30 +43,30 @@ struct Line {
 impl Steps {
     /// The steps of the next call. With none, this caller is done.
     fn next_call(&self) -> Option<Vec<Queued>> {
-        let mut line = self.0.lock();
+        let mut queue = self.0.lock();
         let mut size = 0;
-        let fitting = line.queued.iter().take_while(|step| {
+        let fitting = queue.queued.iter().take_while(|step| {
             size += step.size;
             size == step.size || size <= CALL_SIZE
         });
         let fitting = fitting.count();
-        line.callers -= usize::from(fitting == 0);
-        (fitting > 0).then(|| line.queued.drain(..fitting).collect())
+        queue.callers -= usize::from(fitting == 0);
+        (fitting > 0).then(|| queue.queued.drain(..fitting).collect())
     }
 }
 
 impl Outbox {
-    pub(super) async fn share_call(&self, request: Vec<u8>, size: usize) -> Answer {
+    pub(super) async fn share_call(&self, request: Vec<u8>, size: usize) -> CallResult {
         // On a Cluster, accounts lie in different slots and cannot share a call.
         if self.store.is_cluster() {
             return self.send(&DISPATCH, &request, &[]).await;
         }
         let (answer, answered) = oneshot::channel();
         {
-            let mut line = self.store.1.steps.0.lock();
-            line.queued.push_back(Queued { key: self.key.clone(), request, size, answer });
-            if line.callers < CALLS_IN_FLIGHT {
-                line.callers += 1;
+            let mut queue = self.store.1.steps.0.lock();
+            queue.queued.push_back(Queued { key: self.key.clone(), request, size, answer });
+            if queue.callers < CALLS_IN_FLIGHT {
+                queue.callers += 1;
                 // The task starts after the others that are ready, whose steps then join this one.
                 tokio::spawn(call_until_done(self.store.clone()));
             }

@@ -18,7 +18,7 @@ use permits::{HeldClaim, Scout};
 use results::{Ended, Unanswered};
 use ritmo_proto::{Cause, WorkResult};
 use ritmo_store::outbox::{Dispatch, Dropped, Offer, Outbox};
-use steps::UnderWay;
+use steps::Stepping;
 #[cfg(test)]
 pub use steps::{StepReply, Unconfirmed};
 use tokio::time::Instant;
@@ -100,7 +100,7 @@ pub struct Dispatcher {
     joined: Vec<(Arc<Service>, Option<Reservation>)>,
     gap_began: bool,
 
-    under_way: Option<UnderWay>,
+    stepping: Option<Stepping>,
     stepped_at: Instant,
     /// When to step, even with nothing to tell or claim.
     look_at: Instant,
@@ -141,7 +141,7 @@ impl Dispatcher {
             dropped: Vec::new(),
             joined: Vec::new(),
             gap_began: false,
-            under_way: None,
+            stepping: None,
             stepped_at: now,
             look_at: now,
             retry_at: None,
@@ -181,7 +181,7 @@ impl Dispatcher {
 
     /// When time alone next gives [`Self::act`] something to do.
     pub fn wake_at(&self, now: Instant) -> Instant {
-        let step_at = match (&self.under_way, self.retry_at) {
+        let step_at = match (&self.stepping, self.retry_at) {
             (Some(_), _) => None,
             (None, Some(retry_at)) => Some(retry_at),
             (None, None) => {

@@ -100,7 +100,7 @@ impl Dispatcher {
     }
 
     pub(super) fn recall_all(&mut self) {
-        self.under_way.iter_mut().for_each(|step| step.is_recalled = true);
+        self.stepping.iter_mut().for_each(|step| step.is_recalled = true);
         self.recall(|_| true);
     }
 
@@ -199,7 +199,7 @@ impl Dispatcher {
     fn tend_scout(&mut self, now: Instant) {
         let Some(scout) = &self.scout else { return };
         // Until its step is over, a claim that was given back shows in no offer.
-        let is_settled = self.under_way.is_none() && self.ended.is_empty();
+        let is_settled = self.stepping.is_none() && self.ended.is_empty();
         let serves = |it: &Arc<Service>| self.open_budget(it).as_ref() == Some(&scout.budget);
         if !self.services.iter().any(serves) || (is_settled && self.best_offer().is_none()) {
             self.dismiss_scout();

@@ -7,7 +7,7 @@ use ritmo_store::{
     StoreError,
     outbox::{
         Dispatch, Dispatched, Dropped, Millis, OBSTACLE_LASTS, OpenAttempt, Session, Settlement,
-        UNANSWERED_LASTS, Written,
+        UNANSWERED_LASTS, Writes,
     },
 };
 use tokio::time::Instant;
@@ -22,7 +22,7 @@ const LOOK_AT_LEAST: Duration = Duration::from_secs(120);
 /// An obstacle that passes sooner than this is not worth a step of its own.
 const TELL_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) struct UnderWay {
+pub(super) struct Stepping {
     started: Instant,
     ended: Vec<Ended>,
     joined: Vec<(Arc<Service>, Option<Reservation>)>,
@@ -39,7 +39,7 @@ pub struct Unconfirmed {
     claims: Vec<u64>,
 }
 
-pub type StepReply = Result<(Dispatched, Written), StoreError>;
+pub type StepReply = Result<(Dispatched, Writes), StoreError>;
 
 impl Dispatcher {
     /// When a step is due even with no result to store and no job to claim.
@@ -54,7 +54,7 @@ impl Dispatcher {
     }
 
     pub(super) fn next_step(&mut self, now: Instant) -> Option<Dispatch> {
-        if self.under_way.is_some() || self.retry_at.is_some_and(|at| now < at) {
+        if self.stepping.is_some() || self.retry_at.is_some_and(|at| now < at) {
             return None;
         }
         let has_news = self.gap_began
@@ -93,8 +93,8 @@ impl Dispatcher {
             obstacle: obstacle.map(Into::into),
         };
         self.look_at = now + LOOK_AT_LEAST.mul_f64(1.0 + fastrand::f64());
-        self.under_way =
-            Some(UnderWay { started: now, ended, joined, claiming, is_recalled: false });
+        self.stepping =
+            Some(Stepping { started: now, ended, joined, claiming, is_recalled: false });
         Some(step)
     }
 
@@ -104,9 +104,9 @@ impl Dispatcher {
         mut step: Dispatch,
         reply: StepReply,
         now: Instant,
-    ) -> Option<(Unconfirmed, Written)> {
-        let UnderWay { started, mut ended, joined, claiming, is_recalled } =
-            self.under_way.take()?;
+    ) -> Option<(Unconfirmed, Writes)> {
+        let Stepping { started, mut ended, joined, claiming, is_recalled } =
+            self.stepping.take()?;
         for (ended, settlement) in ended.iter_mut().zip(step.results.drain(..)) {
             // From here on it is this coordinator's to finish, whether or not the worker stays.
             (ended.settlement, ended.reservation) = (settlement, None);

@@ -84,7 +84,7 @@ pub struct Site {
 
 enum Next {
     Run(Dispatch),
-    Reply(Dispatch, StepReply),
+    Reply(Dispatch, Box<StepReply>),
     Confirm(Unconfirmed),
     Answer(Assignment, Outcome, f64),
     Heartbeat,
@@ -283,13 +283,15 @@ impl Rig {
             Next::Run(mut step) => {
                 let reply = self.sites[index].outbox.dispatch(&mut step).await;
                 let reply = self.failure().and(reply);
-                self.agenda
-                    .add(self.now + self.round_trip / 2.0, (index, Next::Reply(step, reply)));
+                self.agenda.add(
+                    self.now + self.round_trip / 2.0,
+                    (index, Next::Reply(step, Box::new(reply))),
+                );
                 self.pass_hints(index);
             }
             Next::Reply(step, reply) => {
                 if let Some((unconfirmed, _)) =
-                    self.sites[index].dispatcher.stepped(step, reply, now)
+                    self.sites[index].dispatcher.stepped(step, *reply, now)
                 {
                     let confirmed_at = (self.durable_at)(self.now) + self.round_trip;
                     self.agenda.add(confirmed_at, (index, Next::Confirm(unconfirmed)));
@@ -317,11 +319,11 @@ impl Rig {
         while let Ok(hint) = self.sites[from].hints.try_recv() {
             let Hint::Outbox(hint) = hint else { continue };
             let store = &self.sites[from].coordinator.store;
-            let Some(change) = store.change(&hint).filter(|it| store.has_caused(it)) else {
+            let Some(news) = store.news(&hint).filter(|it| store.has_caused(it)) else {
                 continue;
             };
             for site in &self.sites {
-                site.inbox.pass_on(change.clone(), &site.coordinator.store);
+                site.inbox.pass_on(news.clone(), &site.coordinator.store);
             }
         }
     }
