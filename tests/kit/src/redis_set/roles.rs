@@ -66,14 +66,12 @@ impl RedisSet {
     /// Waits until every replica has what its primary has now. A link that has gone silent still
     /// reads as up for a while.
     pub fn await_replication(&self) {
-        let field = |node: &Redis, name: &str| {
-            let info: redis::InfoDict = node.query(&["INFO", "replication"]).unwrap();
-            info.get::<String>(name).unwrap_or_default()
+        let position = |node: &Redis| {
+            let info: redis::InfoDict = node.query(&["INFO", "replication"]).ok()?;
+            info.get::<String>("master_replid").zip(info.get::<u64>("master_repl_offset"))
         };
-        let offset = |node| field(node, "master_repl_offset").parse::<u64>().unwrap();
-        for primary in self.primaries() {
-            let (id, reached) = (field(primary, "master_replid"), offset(primary));
-            let has_it = |node| field(node, "master_replid") != id || offset(node) >= reached;
+        for (id, reached) in self.primaries().into_iter().filter_map(position) {
+            let has_it = |node| position(node).is_some_and(|it| it.0 != id || it.1 >= reached);
             block_until("the replicas catch up", || self.nodes.iter().all(has_it));
         }
     }
