@@ -19,11 +19,14 @@ pub(crate) struct Counting {
     added_guard: f32,
     /// The logarithm of the factor by which the bar has moved.
     bar_shift: f32,
-    /// The latest answer that came in usual time.
-    prompt: Option<Noted>,
+    /// When the latest answer came, and the latest that ended a window of silence.
+    last_answered: f64,
+    silence_ended: f64,
     /// The slowest recent answer that was given the benefit of the doubt.
     doubted: Option<Noted>,
-    /// Until then, answers take so long that slots do not wait for them.
+    /// Slots do not wait for answers while most take over half a window, nor until this time after
+    /// one took a whole window for no fault of the network.
+    are_most_slow: bool,
     impatient_until: Option<f64>,
 }
 
@@ -50,7 +53,7 @@ impl Counting {
     }
 
     pub fn waits_for_answers(&self, now: f64) -> bool {
-        self.impatient_until.is_none_or(|until| until <= now)
+        !self.are_most_slow && self.impatient_until.is_none_or(|until| until <= now)
     }
 
     /// The moment by which the provider has counted the request.
@@ -64,7 +67,10 @@ impl Counting {
     ) -> f64 {
         let Some(usual) = usual.filter(|_| !plan.strict) else { return request.answered };
         self.added_guard *= 1.0 - 1.0 / tuning.guard_fades_in as f32;
-        self.bar_shift *= 1.0 - 1.0 / tuning.bar_fades_in as f32;
+        // A 429 costs a whole window of requests, so what one has shown is weighed by windows.
+        let weight =
+            if self.bar_shift < 0.0 { 1.0 / request.permit.held.max(1) as f32 } else { 1.0 };
+        self.bar_shift *= 1.0 - weight / tuning.bar_fades_in as f32;
         let (latency, slowness) = (request.latency(), usual.slowness(request.latency()));
         let latest = (request.answered - usual.fastest).max(request.sent);
         // The steadier the provider's work is beside the guard, the more of a delay is the network's.
@@ -74,15 +80,16 @@ impl Counting {
         let surely_by = request.answered - (usual.fastest - usual.spread).max(0.0);
         let guarded = surely_by.clamp(request.sent, request.sent + guard + leaning);
 
+        let is_of_a_stall = self.is_of_a_stall(tuning, request, usual);
         let is_late = match arrival {
-            _ if self.is_of_a_stall(tuning, request, usual) => true,
+            _ if is_of_a_stall => true,
             Arrival::Harmless => false,
             Arrival::Late => {
                 self.lower_bar(tuning, slowness);
                 true
             }
             Arrival::Unknown if slowness > self.bar(tuning) => {
-                self.bar_shift += tuning.bar_growth.ln_1p() as f32;
+                self.bar_shift += weight * tuning.bar_growth.ln_1p() as f32;
                 true
             }
             Arrival::Unknown => {
@@ -93,12 +100,9 @@ impl Counting {
                 false
             }
         };
-        let outlasted =
-            latency > request.window && (!is_late || self.was_overtaken(request, usual));
-        if outlasted || usual.median > request.window / 2.0 {
+        self.are_most_slow = usual.median > request.window / 2.0;
+        if latency > request.window && !is_of_a_stall {
             self.impatient_until = Some(request.answered + tuning.memory * request.window);
-        } else if !usual.is_slow(latency) {
-            self.prompt = Some(Noted::of(request));
         }
         if is_late { latest } else { guarded }
     }
@@ -128,20 +132,16 @@ impl Counting {
         self.bar_shift = (bar.max(tuning.least_bar) / tuning.bar).ln() as f32;
     }
 
-    /// In a stall nothing is answered, until all that was sent arrives together.
-    fn is_of_a_stall(&self, tuning: &Tuning, request: &Request, usual: Usual) -> bool {
-        self.waits_for_answers(request.sent)
-            && request.permit.held > request.permit.cost
-            && request.latency() > request.window
-            && usual.slowness(request.latency()) > tuning.stall
-            && !self.was_overtaken(request, usual)
-    }
-
-    /// Whether a later request was answered well before this one.
-    fn was_overtaken(&self, request: &Request, usual: Usual) -> bool {
-        self.prompt.is_some_and(|Noted { sent, latency }| {
-            sent > request.sent && sent + f64::from(latency) + usual.median < request.answered
-        })
+    /// In a stall nothing is answered, until all that was sent arrives together. A request that was
+    /// alone makes its own silence, which shows nothing.
+    fn is_of_a_stall(&mut self, tuning: &Tuning, request: &Request, usual: Usual) -> bool {
+        let Request { permit, sent, answered, window, .. } = *request;
+        let is_slow = usual.slowness(request.latency()) > tuning.stall;
+        if is_slow && answered - self.last_answered.max(sent) > window {
+            self.silence_ended = answered;
+        }
+        self.last_answered = self.last_answered.max(answered);
+        is_slow && permit.held > permit.cost && sent < self.silence_ended
     }
 
     fn recently_doubted(&self, request: &Request) -> Option<Noted> {

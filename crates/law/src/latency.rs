@@ -44,10 +44,10 @@ impl Latencies {
         self.count = self.count.saturating_add(1).min(KEPT as u8);
     }
 
-    /// `None` until there are three answers, the fewest that have a middle.
+    /// `None` before the first answer.
     pub fn summary(&self, tuning: &Tuning) -> Option<Usual> {
         let mut steps = self.steps;
-        let steps = steps.get_mut(..self.count.into()).filter(|steps| steps.len() >= 3)?;
+        let steps = steps.get_mut(..self.count.into()).filter(|steps| !steps.is_empty())?;
         steps.sort_unstable();
         let last = steps.len() - 1;
         let [fastest, lower, median, upper] = [0, 1, 2, 3].map(|quarter| {

@@ -11,6 +11,11 @@ use crate::{Remaining, Request, Terms, Tuning, latency::Usual, millis};
 /// from another program opening the window.
 const FALLS_OF_SLIDING: u8 = 4;
 
+/// Whether the gap of a limit is over the guard. If not, requests swap places all the time.
+pub(crate) fn keeps_order(tuning: &Tuning, requests: f64) -> bool {
+    tuning.guard * requests < 1.0
+}
+
 /// A request's place in the provider's count.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Position {
@@ -111,8 +116,7 @@ impl Limiter {
         }
         let (expected, latest) = (place.rem_euclid(limit) + 1.0, request.answered - usual.fastest);
         let may_have_slipped = place < 0.0 || latest >= opener.sent + window;
-        // With the gap inside ordinary jitter, requests swap places all the time.
-        let keeps_order = 1.0 / limit > tuning.guard && self.is_regular;
+        let keeps_order = keeps_order(tuning, limit) && self.is_regular;
         let had_time = usual.is_slow(request.latency()) && latest - request.sent > window / limit;
         match () {
             () if count > 1.0
@@ -151,11 +155,15 @@ impl Limiter {
         if extra < 0.0 && elapsed < 0.9 * window {
             if came_back_whole {
                 (self.falls, self.opened_by) = (0, counted_by);
+            }
+            // A bucket that is nearly full looks whole too, but its count never gets high.
+            if came_back_whole && f64::from(last.count) > position.limit / 2.0 {
                 let end = (this.end + 1).saturating_sub(this.count.into());
                 let apart = |last: Counted| end.wrapping_sub(last.end) % position.limit as u64;
-                self.is_regular = self.opener.is_none_or(|last| apart(last) == 0) && last.count > 1;
+                self.is_regular = self.opener.is_none_or(|last| apart(last) == 0)
+                    && f64::from(last.count) >= position.limit;
                 self.opener = Some(Counted { end, ..this });
-            } else if !request.refused {
+            } else if !came_back_whole && !request.refused {
                 self.falls = self.falls.saturating_add(1);
             }
         }

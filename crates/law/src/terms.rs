@@ -5,7 +5,7 @@ use ritmo_core::bounds;
 use ritmo_proto::LimitSource;
 use serde::{Deserialize, Serialize};
 
-use crate::{Law, Quota, Rules, millis};
+use crate::{Law, Quota, Rules, Tuning, limiter::keeps_order, millis};
 
 /// What a budget was taught, or ordered, outlives a break in its traffic by this long.
 const REMEMBERED_FOR: f64 = 5.0 * 60_000.0;
@@ -87,10 +87,7 @@ impl Law {
                 } else {
                     requests.min(ceiling).max(1)
                 };
-                gap = f64::max(
-                    gap,
-                    self.spacing(Rules { plan, tuning }, now) * length / f64::from(count),
-                );
+                gap = f64::max(gap, self.spacing(tuning, count, now) * length / f64::from(count));
             }
         }
         let taught = [self.limits.surprised_at(plan), self.refusals.last_at()];
@@ -100,11 +97,14 @@ impl Law {
     }
 
     /// The gap, as a share of the limit's own.
-    fn spacing(&self, Rules { tuning, .. }: Rules, now: f64) -> f64 {
+    fn spacing(&self, tuning: &Tuning, count: u32, now: f64) -> f64 {
         let added = self.counting.added_guard();
         match self.refusals.even_margin(tuning, now) {
             Some(margin) => 1.0 + margin,
-            None if self.limiter.is_fixed() => 1.0 - tuning.fixed_catch_up,
+            None if self.limiter.is_fixed() && keeps_order(tuning, count.into()) => {
+                1.0 - tuning.fixed_catch_up
+            }
+            None if self.limiter.is_fixed() => 1.0 - tuning.catch_up,
             // After a 429 the gaps even out, which is what a weighted counter needs.
             None => 1.0 - tuning.catch_up + (tuning.catch_up + added).min(tuning.evening * added),
         }

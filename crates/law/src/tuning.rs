@@ -43,17 +43,16 @@ tuning! {
     /// With this few answers to go by, their spread is doubled and their fastest halved.
     few_answers = 8.0;
     /// An answer is suspected of a late arrival if it is past the median by this many spreads.
-    /// Log-normal work with a sigma of 0.6 gets there once in 500 answers.
-    bar = 6.0;
+    /// Log-normal work with a sigma of 0.6 gets there once in 300 answers.
+    bar = 5.0;
     /// The share by which the bar rises with each suspect, and falls when one is proved late.
     bar_growth = 1.0;
-    /// The lowest bar, which is about Tukey's fence for an outlier.
-    least_bar = 1.5;
+    /// The lowest bar, which is Tukey's fence for an outlier.
+    least_bar = 2.0;
     /// The answers over which the bar returns to where it began. So suspicion that nothing confirms
     /// costs one slot's wait in about this many.
     bar_fades_in = 300.0;
-    /// An answer that took over a window, and that none overtook, shows a stall if it is this many
-    /// spreads past the median.
+    /// An answer after a window of silence shows a stall if it is this many spreads past the median.
     stall = 3.0;
 
     /// How long a silent holder is taken to be still on its way. It covers a connection whose first
@@ -75,7 +74,7 @@ tuning! {
     evening = 4.0;
     /// By this share the gap is over the limit's own where the limiter minds each gap. At 3/1s that is
     /// a little under the guard, as it is paid three times a window.
-    even_margin = 0.115;
+    even_margin = 0.11;
     /// What each further 429 adds to that margin, and so a quarter of it.
     margin_step = 0.03;
     /// The answers over which those additions fade. Such a 429 costs no pause, so they fade quickly.
