@@ -66,6 +66,13 @@ MESSAGES ?= 20000
 FAULTS ?= 200
 TOPOLOGY ?= single sentinel cluster one-address resharding far
 
+WORLDS ?= 40
+
+.PHONY: sensitivity
+sensitivity: prerequisites ## Move each constant of the law by 30% in the simulation (SEED, WORLDS)
+	SEED=$(SEED) WORLDS=$(WORLDS) cargo test --release --locked -p ritmo-coordinator --lib \
+		any_one_constant_can_move -- --ignored --nocapture
+
 .PHONY: chaos
 chaos: prerequisites ## Kill, freeze and cut off everything under load (SEED, MESSAGES, FAULTS, TOPOLOGY)
 	CHAOS_SEED=$(SEED) CHAOS_MESSAGES=$(MESSAGES) CHAOS_FAULTS=$(FAULTS) scripts/chaos $(TOPOLOGY)
@@ -76,6 +83,7 @@ test-redis: prerequisites ## Run the store's and the topologies' tests on the sy
 	for server in redis-server $(CURDIR)/.tools/redis8/bin/redis-server $(CURDIR)/.tools/valkey/bin/valkey-server; do \
 		export TEST_REDIS_SERVER=$$server; $$server --version && \
 		cargo test --locked -p ritmo-store && \
+		cargo test --locked -p ritmo-coordinator --lib waiting::tests && \
 		cargo test --workspace --locked --test e2e -- topologies:: durability:: managed_redis:: || exit; \
 	done
 

@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let budgets = [BudgetId::named("zapster", text), BudgetId::of_token("zapster", text)];
     for budget in budgets.into_iter().flatten() {
         assert!(budget.provider() == "zapster" && !budget.is_anonymous());
-        let permit = PermitId { budget, stamp: Stamp { number: 7, ..Stamp::default() } };
+        let permit = PermitId { budget, stamp: Stamp { number: 7, cost: 1, ..Stamp::default() } };
         assert_eq!(permit.to_string().parse(), Ok(permit));
     }
 });

@@ -19,10 +19,10 @@ use crate::{Budget, Client};
 /// to get a permit is a boxed [`Error`](crate::Error), and nothing was sent. A 429 is reported and
 /// returned. Put retries outside this layer, so that each try takes a permit.
 ///
-/// The layer cannot see when a request is written, so it is counted at its answer. On a one-second
-/// window that uses less of the budget than the proxy does. And it checks its permit before the
-/// inner client connects: after a slow connection a request can go out on a stale permit, or in a
-/// pause that began meanwhile, and earn a 429. The proxy checks again once it is connected.
+/// The layer cannot see when a request is written, so it is paced from its grant. And it checks its
+/// permit before the inner client connects: after a slow connection a request can go out on a stale
+/// permit, or in a pause that began meanwhile, and earn a 429. The proxy checks again once it is
+/// connected.
 ///
 /// ```
 /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/client/live.rs"));

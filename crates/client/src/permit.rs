@@ -49,7 +49,7 @@ impl Permit {
     }
 
     /// Notes that an HTTP client has the request and will write it at a moment that you cannot
-    /// see. The request is then counted at its answer.
+    /// see. The request is then paced from its grant, so hand it over promptly.
     pub fn sending(&mut self) {
         self.usage = Usage::Sending;
     }

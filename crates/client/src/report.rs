@@ -11,7 +11,7 @@ const HEADER_BYTES: usize = 1024;
 
 /// What became of a permit. It holds moments, which become ages only as the report is sent.
 ///
-/// A request whose `written` is unknown is counted at its answer, which is safe but slower.
+/// A request whose `written` is unknown is paced from its grant.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fate {
     /// Nothing was written.

@@ -57,7 +57,9 @@ impl FromStr for PermitId {
             let (cost, held) = (field(8, 12) as u32, field(18, 22) as u32);
             let stamp = Stamp { number: field(0, 8), cost, granted: field(12, 18), held };
             let is_intact = bytes[STAMP..] == checksum(budget, &bytes[..STAMP]);
-            is_intact.then_some(Self { budget: budget.parse().ok()?, stamp })
+            // Redis's Lua holds a number as a float.
+            let is_possible = stamp.number < 1 << f64::MANTISSA_DIGITS && cost > 0;
+            (is_intact && is_possible).then_some(Self { budget: budget.parse().ok()?, stamp })
         };
         read()
             .ok_or_else(|| Invalid::new("permit_id", "is not the id of a permit that was granted"))

@@ -15,6 +15,8 @@ mod reading;
 mod refusals;
 mod sharing;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod tuning;
 
 use counting::Counting;

@@ -1,6 +1,9 @@
 //! Reads the permit protocol's requests into the terms of `waiting`, and writes its permits.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    fmt::Write,
+    time::{Duration, SystemTime},
+};
 
 use ritmo_core::{Invalid, PermitId, bounds, headers};
 use ritmo_law::{End, Reading};
@@ -14,6 +17,8 @@ use crate::{
 
 /// No request lasts this long, and a report this old changes nothing.
 const OLDEST_REPORT: Duration = Duration::from_secs(31 * 86_400);
+/// Room for the id of a permit on a token's budget.
+const ID_BYTES: usize = 112;
 
 pub fn want(directory: &Directory, request: &AcquireRequest) -> Result<Want, Invalid> {
     let (budget, pace) = directory.budget(request.budget.as_ref())?;
@@ -40,8 +45,10 @@ pub fn want(directory: &Directory, request: &AcquireRequest) -> Result<Want, Inv
 pub fn permit(granted: &Granted) -> Permit {
     // A grant that was under way for another may predate the one who gets it.
     let from = granted.at.max(granted.asked_at);
+    let mut id = String::with_capacity(ID_BYTES);
+    let _ = write!(id, "{}", granted.id());
     Permit {
-        id: granted.id().to_string(),
+        id,
         waited_seconds: (from - granted.asked_at).as_secs_f64(),
         fresh_seconds: granted.stale_at.saturating_duration_since(from).as_secs_f64(),
         cause: granted.cause.into(),

@@ -18,6 +18,6 @@ return function(keys, args, time)
     held.add(ledger.limits[tonumber(args[at])], free_at, tonumber(args[at + 2]))
     slots.keep(ledger, free_at)
   end
-  state.save(ledger, keys[1], { reach = redis.REPL_ALL, lifetimes = {} })
+  state.save(ledger, keys[1], { reach = redis.REPL_ALL })
   return 1
 end

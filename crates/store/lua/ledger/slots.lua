@@ -87,6 +87,8 @@ function slots.change_terms(ledger, packed)
     old[limit.window] = { window = limit.window, used = limit.used, held = limit.held }
   end
   terms.read(ledger, packed)
+  -- A longer window brings the ledger into the append-only file.
+  if ledger.longest > longest then ledger.durable = true end
   for i = 1, ledger.count do
     local limit = ledger.limits[i]
     local same = old[limit.window]

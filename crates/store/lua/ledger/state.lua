@@ -2,12 +2,13 @@
 local terms = require('ledger.terms')
 
 local pack, unpack = struct.pack, struct.unpack
-local floor, ceil = math.floor, math.ceil
 
 local VERSION = 1
-local STATE, FURTHER_LIMIT = '<BddddddI4ddddBffdBc0Hc0I4c0Hc0dI4c0', '<dI4c0'
--- A ledger outlives its last slot by this many seconds, so that steady traffic keeps its law.
-local LINGER = 5
+-- The limits after the first are packed apart. The law comes last, so that it need not be unpacked.
+local STATE, FURTHER_LIMIT = '<BddddddI4ddddBffdBc0I4c0Hc0dI4c0I4c0', '<dI4c0'
+local STATE_AND_LAW = STATE .. 'c0'
+-- A ledger outlives its last slot by this long, so that steady traffic keeps its law.
+local LINGER = 4000
 -- The slots of a window up to this are free again before Redis has restarted, so they are not worth an fsync.
 local FLEETING = 2000
 
@@ -33,9 +34,12 @@ function state.blank()
     out = 0,
     terms = false, -- `ledger.terms` unpacks these into the fields that it lists
     limits = {},
-    law = '', -- never read here
+    law = false, -- see `state.law`
+    stored = '',
+    law_at = 1,
     version = 0, -- of the law
-    keep_until = 0,
+    expires_at = 0,
+    keep_until = 0, -- what this step needs it to live until
     durable = false, -- whether this step must reach the append-only file
   }
 end
@@ -43,12 +47,12 @@ end
 -- Starts a ledger anew, on the given terms.
 function state.create(ledger, packed_terms, time)
   -- Numbers start from the clock, so that nothing from an earlier life matches one of this.
-  local first = floor(time * 1000)
+  local first = math.floor(time * 1000)
   ledger.now, ledger.skew, ledger.born, ledger.number, ledger.version = time, 0, first, first, first
   ledger.turn, ledger.turn_cost, ledger.freed_to, ledger.throttled_until = 0, 0, 0, 0
   ledger.paused, ledger.orders, ledger.skipped[2], ledger.skipped[3] = 0, 0, 0, 0
-  ledger.notes, ledger.pending, ledger.out, ledger.law, ledger.keep_until = '', '', 0, '', 0
-  ledger.durable = false
+  ledger.notes, ledger.pending, ledger.out, ledger.law, ledger.expires_at = '', '', 0, '', 0
+  ledger.keep_until, ledger.durable = time, false
   terms.read(ledger, packed_terms)
   for i = 1, ledger.count do
     ledger.limits[i].used, ledger.limits[i].held = 0, ''
@@ -57,49 +61,54 @@ end
 
 function state.load(ledger, packed, time)
   local skipped = ledger.skipped
-  local version, last, packed_terms, used, held, at
+  local version, last, packed_terms, used, held, further
   version, last, ledger.skew, ledger.version, ledger.born, ledger.number, ledger.turn, ledger.turn_cost,
-    ledger.freed_to, ledger.throttled_until, ledger.keep_until, ledger.orders, ledger.paused, skipped[2], skipped[3],
-    ledger.out, packed_terms, ledger.law, ledger.pending, ledger.notes, used, held, at = unpack(STATE, packed)
+    ledger.freed_to, ledger.throttled_until, ledger.expires_at, ledger.orders, ledger.paused, skipped[2], skipped[3],
+    ledger.out, packed_terms, ledger.pending, ledger.notes, used, held, further, ledger.law_at = unpack(STATE, packed)
   if version ~= VERSION then error('a ledger is stored in version ' .. version .. ', which is not known here', 0) end
   if packed_terms ~= ledger.terms then terms.read(ledger, packed_terms) end
-  local limits = ledger.limits
+  local limits, at = ledger.limits, 1
   limits[1].used, limits[1].held = used, held
   for i = 2, ledger.count do
-    limits[i].used, limits[i].held, at = unpack(FURTHER_LIMIT, packed, at)
+    limits[i].used, limits[i].held, at = unpack(FURTHER_LIMIT, further, at)
   end
 
   local now = time + ledger.skew
   if now < last then now, ledger.skew = last, last - time end
-  ledger.now, ledger.durable = now, false
+  ledger.now, ledger.keep_until, ledger.stored, ledger.law, ledger.durable = now, now, packed, false, false
 end
 
--- `call` remembers what Redis has been told so far.
+-- The law's state: bytes that mean nothing here. Most steps replace them unseen.
+function state.law(ledger)
+  return ledger.law or string.sub(ledger.stored, ledger.law_at)
+end
+
+-- `call.reach` is where Redis has been told to send this call's writes.
 function state.save(ledger, key, call)
-  local limits, skipped = ledger.limits, ledger.skipped
-  local packed_terms, law, pending, notes, held = ledger.terms, ledger.law, ledger.pending, ledger.notes, limits[1].held
-  local packed = pack(STATE, VERSION, ledger.now, ledger.skew, ledger.version, ledger.born, ledger.number, ledger.turn,
-    ledger.turn_cost, ledger.freed_to, ledger.throttled_until, ledger.keep_until, ledger.orders, ledger.paused,
-    skipped[2], skipped[3], ledger.out, #packed_terms, packed_terms, #law, law, #pending, pending, #notes, notes,
-    limits[1].used, #held, held)
-  for i = 2, ledger.count do
-    packed = packed .. pack(FURTHER_LIMIT, limits[i].used, #limits[i].held, limits[i].held)
+  local lifetime
+  -- The append-only file may have missed the write that set the expiry, so a durable one sets it again.
+  if ledger.keep_until + LINGER > ledger.expires_at or ledger.durable then
+    -- Setting an expiry costs a tenth of a step, so each lasts for many steps.
+    local spare = math.min(ledger.longest / 8 + 1000, 60000)
+    ledger.expires_at = math.max(ledger.expires_at, ledger.keep_until + LINGER + spare)
+    lifetime = string.format('%d', ledger.expires_at - ledger.now)
   end
+  local limits, skipped, further = ledger.limits, ledger.skipped, ''
+  for i = 2, ledger.count do
+    further = further .. pack(FURTHER_LIMIT, limits[i].used, #limits[i].held, limits[i].held)
+  end
+  local packed_terms, pending, notes, held = ledger.terms, ledger.pending, ledger.notes, limits[1].held
+  local packed = pack(STATE_AND_LAW, VERSION, ledger.now, ledger.skew, ledger.version, ledger.born, ledger.number,
+    ledger.turn, ledger.turn_cost, ledger.freed_to, ledger.throttled_until, ledger.expires_at, ledger.orders,
+    ledger.paused, skipped[2], skipped[3], ledger.out, #packed_terms, packed_terms, #pending, pending, #notes, notes,
+    limits[1].used, #held, held, #further, further, state.law(ledger))
 
   local reach = (ledger.durable or ledger.longest > FLEETING) and redis.REPL_ALL or redis.REPL_REPLICA
   if reach ~= call.reach then
     call.reach = reach
     redis.set_repl(reach)
   end
-  -- Redis is slow to turn a number into text, so each lifetime is written once a call.
-  local left = ledger.keep_until - ledger.now
-  local seconds = left > 0 and ceil(left / 1000) + LINGER or LINGER
-  local lifetime = call.lifetimes[seconds]
-  if not lifetime then
-    lifetime = string.format('%d', seconds)
-    call.lifetimes[seconds] = lifetime
-  end
-  redis.call('SET', key, packed, 'EX', lifetime)
+  if lifetime then redis.call('SET', key, packed, 'PX', lifetime) else redis.call('SET', key, packed, 'KEEPTTL') end
 end
 
 return state

@@ -81,7 +81,7 @@ local function step(call, key, stored, at)
     turns.plan_ahead(ledger, call, asks > 0 and turns.share_out(ledger, call) or 0)
   end
   if describes == 0 or has_news then state.save(ledger, key, call) end
-  local newer = is_current and '' or ledger.law
+  local newer = is_current and '' or state.law(ledger)
   reply[#reply + 1] = pack(wire.END, wire.ENDED, ledger.now, ledger.version, is_current and 1 or 0, #newer, newer)
 end
 
@@ -90,7 +90,7 @@ return function(keys, args, time)
   local caller, horizon, transit, at = unpack(wire.CALL, packed)
   local call = {
     packed = packed, time = time, caller = caller, horizon = horizon, transit = transit, reply = reply,
-    ledger = state.blank(), contenders = { asks = 0, count = 0 }, reach = redis.REPL_ALL, lifetimes = {},
+    ledger = state.blank(), contenders = { asks = 0, count = 0 }, reach = redis.REPL_ALL,
   }
   local stored = redis.call('MGET', unpack_list(keys))
   for k = 1, #keys do
