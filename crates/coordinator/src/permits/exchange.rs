@@ -25,7 +25,7 @@ struct Exchange {
     /// The ticket and the traceparent of each ask that has no answer yet.
     open: HashMap<u64, (Ticket, String)>,
     replies: mpsc::UnboundedSender<(u64, Decision)>,
-    verdicts: mpsc::UnboundedReceiver<(u64, Decision)>,
+    decisions: mpsc::UnboundedReceiver<(u64, Decision)>,
     answers: Vec<Answer>,
 }
 
@@ -34,15 +34,15 @@ pub(super) async fn serve(
     mut requests: Streaming<ExchangeRequest>,
     out: Sender<ExchangeResponse>,
 ) -> Result<(), Fault> {
-    let (replies, verdicts) = mpsc::unbounded_channel();
+    let (replies, decisions) = mpsc::unbounded_channel();
     let mut exchange =
-        Exchange { coordinator, open: HashMap::new(), replies, verdicts, answers: Vec::new() };
+        Exchange { coordinator, open: HashMap::new(), replies, decisions, answers: Vec::new() };
     let (mut arrived, mut listening) = (Vec::new(), true);
     while listening || !exchange.open.is_empty() {
         tokio::select! {
             biased;
-            _ = exchange.verdicts.recv_many(&mut arrived, MOST_ANSWERS) => {
-                arrived.drain(..).for_each(|(id, verdict)| exchange.answer(id, verdict));
+            _ = exchange.decisions.recv_many(&mut arrived, MOST_ANSWERS) => {
+                arrived.drain(..).for_each(|(id, decision)| exchange.answer(id, decision));
             }
             request = requests.message(), if listening => match request {
                 Ok(Some(request)) => exchange.take(request).await,
@@ -96,8 +96,8 @@ impl Exchange {
         Ok(())
     }
 
-    fn answer(&mut self, id: u64, verdict: Decision) {
-        let verdict = match (self.open.remove(&id), verdict) {
+    fn answer(&mut self, id: u64, decision: Decision) {
+        let verdict = match (self.open.remove(&id), decision) {
             (Some((_, traceparent)), Ok(granted)) => {
                 trace::waited_for_permit(&traceparent, &granted);
                 answer::Verdict::Permit(terms::permit(&granted))
@@ -113,8 +113,8 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         self.open.drain().for_each(|(_, (ticket, _))| self.coordinator.waiting.cancel(&ticket));
-        while let Ok((id, verdict)) = self.verdicts.try_recv() {
-            self.answer(id, verdict);
+        while let Ok((id, decision)) = self.decisions.try_recv() {
+            self.answer(id, decision);
         }
     }
 }

@@ -4,8 +4,10 @@ local terms = require('ledger.terms')
 local pack, unpack = struct.pack, struct.unpack
 
 local VERSION = 1
--- The limits after the first are packed apart. The law comes last, so that it need not be unpacked.
-local STATE, FURTHER_LIMIT = '<BddddddI4ddddBffdBc0I4c0Hc0dI4c0I4c0', '<dI4c0'
+-- Each field costs time to pack, so those that are usually idle are stored only while one of them is not.
+-- The limits after the first follow them. The law comes last, so that it need not be unpacked.
+local STATE = '<BdddddI4dddBc0I4c0dI4c0I4c0'
+local UNUSUAL, FURTHER_LIMIT = '<dddBffHc0', '<dI4c0'
 local STATE_AND_LAW = STATE .. 'c0'
 -- A ledger outlives its last slot by this long, so that steady traffic keeps its law.
 local LINGER = 4000
@@ -44,34 +46,57 @@ function state.blank()
   }
 end
 
+local function clear_unusual(ledger)
+  ledger.skew, ledger.freed_to, ledger.throttled_until, ledger.paused, ledger.notes = 0, 0, 0, 0, ''
+  ledger.skipped[2], ledger.skipped[3] = 0, 0
+end
+
 -- Starts a ledger anew, on the given terms.
 function state.create(ledger, packed_terms, time)
   -- Numbers start from the clock, so that nothing from an earlier life matches one of this.
   local first = math.floor(time * 1000)
-  ledger.now, ledger.skew, ledger.born, ledger.number, ledger.version = time, 0, first, first, first
-  ledger.turn, ledger.turn_cost, ledger.freed_to, ledger.throttled_until = 0, 0, 0, 0
-  ledger.paused, ledger.orders, ledger.skipped[2], ledger.skipped[3] = 0, 0, 0, 0
-  ledger.notes, ledger.pending, ledger.out, ledger.law, ledger.expires_at = '', '', 0, '', 0
-  ledger.keep_until, ledger.durable = time, false
+  ledger.now, ledger.born, ledger.number, ledger.version, ledger.law = time, first, first, first, ''
+  ledger.turn, ledger.turn_cost, ledger.orders, ledger.pending, ledger.out = 0, 0, 0, '', 0
+  ledger.expires_at, ledger.keep_until, ledger.durable = 0, time, false
+  clear_unusual(ledger)
   terms.read(ledger, packed_terms)
   for i = 1, ledger.count do
     ledger.limits[i].used, ledger.limits[i].held = 0, ''
   end
 end
 
+local function load_unusual(ledger, packed)
+  local skipped, limits = ledger.skipped, ledger.limits
+  local at
+  ledger.skew, ledger.freed_to, ledger.throttled_until, ledger.paused, skipped[2], skipped[3], ledger.notes, at =
+    unpack(UNUSUAL, packed)
+  for i = 2, ledger.count do
+    limits[i].used, limits[i].held, at = unpack(FURTHER_LIMIT, packed, at)
+  end
+end
+
+local function pack_unusual(ledger)
+  local skipped, limits, notes = ledger.skipped, ledger.limits, ledger.notes
+  if ledger.count == 1 and notes == '' and ledger.skew + ledger.paused + skipped[2] + skipped[3] == 0
+    and ledger.freed_to <= ledger.now and ledger.throttled_until <= ledger.turn then
+    return ''
+  end
+  local packed = pack(UNUSUAL, ledger.skew, ledger.freed_to, ledger.throttled_until, ledger.paused, skipped[2],
+    skipped[3], #notes, notes)
+  for i = 2, ledger.count do
+    packed = packed .. pack(FURTHER_LIMIT, limits[i].used, #limits[i].held, limits[i].held)
+  end
+  return packed
+end
+
 function state.load(ledger, packed, time)
-  local skipped = ledger.skipped
-  local version, last, packed_terms, used, held, further
-  version, last, ledger.skew, ledger.version, ledger.born, ledger.number, ledger.turn, ledger.turn_cost,
-    ledger.freed_to, ledger.throttled_until, ledger.expires_at, ledger.orders, ledger.paused, skipped[2], skipped[3],
-    ledger.out, packed_terms, ledger.pending, ledger.notes, used, held, further, ledger.law_at = unpack(STATE, packed)
+  local version, last, packed_terms, used, held, unusual
+  version, last, ledger.version, ledger.born, ledger.number, ledger.turn, ledger.turn_cost, ledger.expires_at,
+    ledger.orders, ledger.out, packed_terms, ledger.pending, used, held, unusual, ledger.law_at = unpack(STATE, packed)
   if version ~= VERSION then error('a ledger is stored in version ' .. version .. ', which is not known here', 0) end
   if packed_terms ~= ledger.terms then terms.read(ledger, packed_terms) end
-  local limits, at = ledger.limits, 1
-  limits[1].used, limits[1].held = used, held
-  for i = 2, ledger.count do
-    limits[i].used, limits[i].held, at = unpack(FURTHER_LIMIT, further, at)
-  end
+  ledger.limits[1].used, ledger.limits[1].held = used, held
+  if unusual == '' then clear_unusual(ledger) else load_unusual(ledger, unusual) end
 
   local now = time + ledger.skew
   if now < last then now, ledger.skew = last, last - time end
@@ -93,15 +118,10 @@ function state.save(ledger, key, call)
     ledger.expires_at = math.max(ledger.expires_at, ledger.keep_until + LINGER + spare)
     lifetime = string.format('%d', ledger.expires_at - ledger.now)
   end
-  local limits, skipped, further = ledger.limits, ledger.skipped, ''
-  for i = 2, ledger.count do
-    further = further .. pack(FURTHER_LIMIT, limits[i].used, #limits[i].held, limits[i].held)
-  end
-  local packed_terms, pending, notes, held = ledger.terms, ledger.pending, ledger.notes, limits[1].held
-  local packed = pack(STATE_AND_LAW, VERSION, ledger.now, ledger.skew, ledger.version, ledger.born, ledger.number,
-    ledger.turn, ledger.turn_cost, ledger.freed_to, ledger.throttled_until, ledger.expires_at, ledger.orders,
-    ledger.paused, skipped[2], skipped[3], ledger.out, #packed_terms, packed_terms, #pending, pending, #notes, notes,
-    limits[1].used, #held, held, #further, further, state.law(ledger))
+  local packed_terms, pending, limit, unusual = ledger.terms, ledger.pending, ledger.limits[1], pack_unusual(ledger)
+  local packed = pack(STATE_AND_LAW, VERSION, ledger.now, ledger.version, ledger.born, ledger.number, ledger.turn,
+    ledger.turn_cost, ledger.expires_at, ledger.orders, ledger.out, #packed_terms, packed_terms, #pending, pending,
+    limit.used, #limit.held, limit.held, #unusual, unusual, state.law(ledger))
 
   local reach = (ledger.durable or ledger.longest > FLEETING) and redis.REPL_ALL or redis.REPL_REPLICA
   if reach ~= call.reach then

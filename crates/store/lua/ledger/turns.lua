@@ -46,7 +46,7 @@ local function wait_for_slots(ledger, time, last, cost, reserved)
     if time > ledger.freed_to then slots.free(ledger, ceil(time)) end
     time = ledger.freed_to
     local fits = slots.available(ledger, cost) - reserved
-    if fits >= cost then return time, min(fits, room(ledger, time) - reserved) end
+    if fits >= cost then return time, fits end
     time = max(time + 1, (slots.available_at(ledger, cost, reserved)))
   end
 end
@@ -91,6 +91,7 @@ function turns.share_out(ledger, call)
       local count = 1
       if most > 1 then
         local span = max(0, min(start, last_turn) - turn)
+        fits = min(fits, room(ledger, start) - reserved)
         count = min(most, floor(fits / cost), floor(span / (cost * spacing) + 0.001) + 1)
       end
       grant(ledger, call, index, count, start)

@@ -30,6 +30,9 @@ pub struct LedgerCopy {
     /// The version of the stored law that `law` grew from, and whether it has grown.
     version: f64,
     is_changed: bool,
+    /// Whether others may need what it has learned. While a budget has slack and all goes as planned,
+    /// that is only its usual latency, and storing it would be a sixth of Redis's work.
+    is_worth_storing: bool,
     /// `None` before the first reply.
     clock: Option<LedgerClock>,
     reports: Reports,
@@ -82,9 +85,12 @@ impl LedgerCopy {
     pub fn report(&mut self, rules: Rules, report: PermitReport, mut receipt: Option<Receipt>) {
         let (now, mut advice) = (report.received, Advice::default());
         let mut store_by = now;
+        let is_from_elsewhere = self.seen.is_none_or(|(end, _)| report.permit.end() > end);
+        self.is_worth_storing |= is_from_elsewhere;
         if let Some(clock) = &self.clock {
             advice = reports::learn(&mut self.law, rules, clock, &report);
             self.is_changed = true;
+            self.is_worth_storing |= advice.changes_terms;
             if !advice.changes_terms && advice.pause_until.is_none() && report.end != End::Unused {
                 receipt.take().map(|receipt| receipt.send(Ok(())));
                 let by = report.permit.granted as f64 + DEFERRED_SHARE * advice.window;
@@ -121,15 +127,17 @@ impl LedgerCopy {
         // those. It asks for nothing, since one of the reports may be a 429.
         let only_fetches = self.clock.is_none() && self.reports.len() > 0;
         let demands = demands.filter(|_| !only_fetches).unwrap_or_default();
-        self.is_changed |= self.law.obey(orders);
+        self.obey(orders);
         let terms = self.law.terms(rules, now);
+        self.is_worth_storing |= terms.keep_until > now || terms.room.is_some();
 
         let mut scratch = std::mem::take(&mut call.scratch);
         scratch.clear();
         wire::put_terms(&terms, rules.plan.burst, &mut scratch);
         let law_from = scratch.len();
-        let carries_law = std::mem::take(&mut self.is_changed);
+        let carries_law = self.is_changed && self.is_worth_storing;
         if carries_law {
+            (self.is_changed, self.is_worth_storing) = (false, false);
             self.law.encode(&mut scratch);
         }
         let wait = self.reports.pause_until().map_or(0.0, |until| until - now);
@@ -191,6 +199,7 @@ impl LedgerCopy {
         Ok(reply.forecast.map(|it| {
             let at = |delay: f32| clock.not_before(reply.end.now + f64::from(delay));
             let elsewhere = [it.urgent_elsewhere, it.normal_elsewhere, it.bulk_elsewhere];
+            self.is_worth_storing = true;
             self.is_contested |= elsewhere != [0.0; 3];
             let early = clock
                 .not_before(reply.end.now + f64::from(it.come_back) - millis(call.distance.lead()));
@@ -212,6 +221,7 @@ impl LedgerCopy {
         let reply = replies.next().inspect_err(|error| {
             self.reports.fail_step(error, now);
             self.is_changed |= carries_law;
+            self.is_worth_storing |= carries_law;
             self.store_by = (self.reports.len() > 0).then_some(now);
         })?;
         let (end, was_first) = (reply.end, self.clock.is_none());
@@ -229,13 +239,10 @@ impl LedgerCopy {
                 (self.law, self.is_changed) = (newer, false);
             }
             if self.reports.len() > 0 {
-                self.is_changed = true;
+                (self.is_changed, self.is_worth_storing) = (true, true);
                 let is_urgent = self.reports.learn_again(&mut self.law, rules, &clock);
-                self.store_no_later_than(if is_urgent {
-                    now
-                } else {
-                    now + duration(window / 2.0).min(LONGEST_DEFERRED)
-                });
+                let slack = duration(window / 2.0).min(LONGEST_DEFERRED);
+                self.store_no_later_than(if is_urgent { now } else { now + slack });
             }
         } else if !is_expected {
             // The ledger has started anew, and what this copy knows is still true.
@@ -247,8 +254,11 @@ impl LedgerCopy {
         Ok((reply, clock))
     }
 
-    pub(super) fn needs_storing(&mut self, orders: &Orders) -> bool {
-        self.is_changed |= self.law.obey(orders);
+    /// Returns whether the ledger lacks anything that this copy knows.
+    pub(super) fn obey(&mut self, orders: &Orders) -> bool {
+        if self.law.obey(orders) {
+            (self.is_changed, self.is_worth_storing) = (true, true);
+        }
         self.is_changed
     }
 }

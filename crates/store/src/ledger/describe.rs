@@ -36,7 +36,7 @@ impl Store {
                 }
                 reply => reply?.0,
             };
-            if copy.needs_storing(orders) {
+            if copy.obey(orders) {
                 continue;
             }
             let (description, uses) = reply.description.ok_or_else(StoreError::malformed)?;

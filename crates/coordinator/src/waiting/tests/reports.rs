@@ -51,7 +51,7 @@ async fn a_429_pauses_even_if_it_is_a_second_report_or_the_ledger_is_long_gone()
 }
 
 #[tokio::test]
-async fn a_stale_law_delays_no_pause_and_loses_no_lesson() {
+async fn a_stale_law_delays_no_pause_and_its_report_is_learned_again() {
     let mut rig = Rig::new(bursting("9/1s", 9));
     let permits = [rig.take().await, rig.take().await, rig.take().await];
     rig.tell_at(1, &permits[0], 200, &[("ratelimit-policy", "8;w=1")]).await;
