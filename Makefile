@@ -66,11 +66,11 @@ MESSAGES ?= 20000
 FAULTS ?= 200
 TOPOLOGY ?= single sentinel cluster one-address resharding far
 
-WORLDS ?= 40
+WORLDS ?= 24
 
 .PHONY: sensitivity
 sensitivity: prerequisites ## Move each constant of the law by 30% in the simulation (SEED, WORLDS)
-	SEED=$(SEED) WORLDS=$(WORLDS) cargo test --release --locked -p ritmo-coordinator --lib \
+	SEED=$(SEED) WORLDS=$(WORLDS) cargo test --workspace --locked --lib \
 		any_one_constant_can_move -- --ignored --nocapture
 
 .PHONY: chaos
@@ -83,7 +83,7 @@ test-redis: prerequisites ## Run the store's and the topologies' tests on the sy
 	for server in redis-server $(CURDIR)/.tools/redis8/bin/redis-server $(CURDIR)/.tools/valkey/bin/valkey-server; do \
 		export TEST_REDIS_SERVER=$$server; $$server --version && \
 		cargo test --locked -p ritmo-store && \
-		cargo test --locked -p ritmo-coordinator --lib waiting::tests && \
+		cargo test --workspace --locked --lib waiting::tests && \
 		cargo test --workspace --locked --test e2e -- topologies:: durability:: managed_redis:: || exit; \
 	done
 

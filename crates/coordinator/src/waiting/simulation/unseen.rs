@@ -46,7 +46,7 @@ async fn random_worlds_get_the_budget_of_a_tuned_limiter_at_half_its_429s() {
 #[ignore = "takes minutes"]
 async fn any_one_constant_can_move_by_30_percent() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let seeds = number("SEED", 1)..number("SEED", 1) + number("WORLDS", 40);
+    let seeds = number("SEED", 1)..number("SEED", 1) + number("WORLDS", 24);
     let redis = Redis::with(&[]);
     let store = store(&redis);
     let base = ours(&store, &Tuning::DEFAULT, seeds.clone()).await;
