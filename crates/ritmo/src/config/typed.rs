@@ -14,7 +14,7 @@ use serde::de::{
 };
 
 pub fn read<T: DeserializeOwned>(tree: Value) -> Result<T, Invalid> {
-    serde_path_to_error::deserialize(Node(tree.kind)).map_err(|error| {
+    serde_path_to_error::deserialize(ConfigNode(tree.kind)).map_err(|error| {
         let key = error.path().to_string();
         match error.into_inner() {
             Fault::Missing(field) => Invalid::new(field, "is missing").within(&key),
@@ -71,7 +71,7 @@ impl de::Error for Fault {
 
 /// Every variable is text, and becomes a number, a flag or a list only where one is asked for.
 /// So an instance such as `00123` stays as it was written.
-struct Node(ValueKind);
+struct ConfigNode(ValueKind);
 
 macro_rules! parsed_from_text {
     ($($method:ident $visit:ident),*) => {$(
@@ -86,7 +86,7 @@ macro_rules! parsed_from_text {
     )*};
 }
 
-impl<'de> Deserializer<'de> for Node {
+impl<'de> Deserializer<'de> for ConfigNode {
     type Error = Fault;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
@@ -95,14 +95,14 @@ impl<'de> Deserializer<'de> for Node {
             ValueKind::Boolean(flag) => visitor.visit_bool(flag),
             ValueKind::I64(number) => visitor.visit_i64(number),
             ValueKind::Array(items) => {
-                let items = items.into_iter().map(|item| Node(item.kind));
+                let items = items.into_iter().map(|item| ConfigNode(item.kind));
                 visitor.visit_seq(SeqDeserializer::new(items))
             }
             ValueKind::Table(table) => {
                 // In order, so that the same config always gives the same first fault.
                 let mut entries = Vec::from_iter(table);
                 entries.sort_by(|(one, _), (other, _)| one.cmp(other));
-                let entries = entries.into_iter().map(|(key, value)| (key, Node(value.kind)));
+                let entries = entries.into_iter().map(|(key, value)| (key, ConfigNode(value.kind)));
                 visitor.visit_map(MapDeserializer::new(entries))
             }
             _ => Err(Fault::invalid_type(Unexpected::Unit, &visitor)),
@@ -116,7 +116,7 @@ impl<'de> Deserializer<'de> for Node {
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         let ValueKind::String(text) = &self.0 else { return self.deserialize_any(visitor) };
         let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-        visitor.visit_seq(SeqDeserializer::new(items.map(|item| Node(item.into()))))
+        visitor.visit_seq(SeqDeserializer::new(items.map(|item| ConfigNode(item.into()))))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -155,7 +155,7 @@ impl<'de> Deserializer<'de> for Node {
     }
 }
 
-impl IntoDeserializer<'_, Fault> for Node {
+impl IntoDeserializer<'_, Fault> for ConfigNode {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

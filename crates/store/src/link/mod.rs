@@ -52,7 +52,7 @@ const MOVE_TAKES: Duration = Duration::from_secs(5);
 const WHILE_MOVING: Duration = Duration::from_millis(50);
 
 /// What callers and the link's tasks share.
-struct Shared {
+struct LinkState {
     config: RedisConfig,
     address: Address,
     map: watch::Sender<Map>,
@@ -66,7 +66,7 @@ struct Shared {
 
 #[derive(Clone)]
 pub(crate) struct Link {
-    shared: Arc<Shared>,
+    shared: Arc<LinkState>,
     /// Started on first use, since a store may be made outside a runtime.
     supervisor: Arc<OnceLock<AbortOnDropHandle<()>>>,
     takes_older_format: bool,
@@ -74,7 +74,7 @@ pub(crate) struct Link {
 
 impl Link {
     pub fn new(config: &RedisConfig, clock: Option<fn() -> f64>) -> Result<Self, StoreError> {
-        let shared = Shared {
+        let shared = LinkState {
             address: Address::new(config)?,
             config: config.clone(),
             map: watch::Sender::default(),

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    Hint, Shared,
+    Hint, LinkState,
     health::{Durability, Facts, Health, cannot_wait},
     info::Info,
     map::Reached,
@@ -27,7 +27,7 @@ const BETWEEN_REPAIRS: Duration = Duration::from_millis(200);
 const BETWEEN_DIALS: Duration = Duration::from_millis(500);
 
 pub(super) struct Monitor {
-    shared: Arc<Shared>,
+    shared: Arc<LinkState>,
     shard: watch::Receiver<Shard>,
     address: String,
     /// The keys of the primary's record.
@@ -48,7 +48,7 @@ impl Drop for Watched {
 }
 
 impl Monitor {
-    pub fn new(shared: Arc<Shared>, mut shard: watch::Receiver<Shard>) -> Self {
+    pub fn new(shared: Arc<LinkState>, mut shard: watch::Receiver<Shard>) -> Self {
         let (address, keys) = {
             let shard = shard.borrow_and_update();
             (shard.address(), record::keys_in(&shard.slots))

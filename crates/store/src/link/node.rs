@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::{
-    Hint, Shared,
+    Hint, LinkState,
     barrier::Barrier,
     health::Health,
     info::{Identity, Info},
@@ -39,7 +39,7 @@ const TICK: Duration = Duration::from_millis(250);
 const CALLS_IN_FLIGHT: usize = 1024;
 
 pub(super) struct Node {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<LinkState>,
     pub address: String,
     pub identity: Identity,
     pub health: watch::Sender<Health>,
@@ -70,7 +70,10 @@ fn lacks_function(error: &RedisError) -> bool {
 }
 
 impl Node {
-    pub async fn connect(shared: Arc<Shared>, server: &ConnectionInfo) -> Result<Self, StoreError> {
+    pub async fn connect(
+        shared: Arc<LinkState>,
+        server: &ConnectionInfo,
+    ) -> Result<Self, StoreError> {
         let ended = Arc::new(SetOnce::new());
         let (end, hints, address) =
             (ended.clone(), shared.hints.clone(), server.addr().to_string());

@@ -9,7 +9,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Shared,
+    LinkState,
     map::Map,
     monitor::Monitor,
     topology::{Finder, Layout, Shard},
@@ -24,16 +24,16 @@ const BETWEEN_URGENT_SEARCHES: Duration = Duration::from_millis(50);
 type Monitors = HashMap<String, (watch::Sender<Shard>, AbortOnDropHandle<()>)>;
 
 /// Empties the map when the store is dropped, as its nodes would keep it alive.
-struct Running(Arc<Shared>);
+struct MapGuard(Arc<LinkState>);
 
-impl Drop for Running {
+impl Drop for MapGuard {
     fn drop(&mut self) {
         self.0.map.send_replace(Map::default());
     }
 }
 
-pub(super) async fn run(shared: Arc<Shared>) {
-    let _running = Running(shared.clone());
+pub(super) async fn run(shared: Arc<LinkState>) {
+    let _guard = MapGuard(shared.clone());
     let address = &shared.address;
     let (mut finder, mut monitors, mut last_fault) = (Finder::new(address), Monitors::new(), None);
     loop {
@@ -62,7 +62,7 @@ pub(super) async fn run(shared: Arc<Shared>) {
     }
 }
 
-fn apply(shared: &Arc<Shared>, layout: Layout, monitors: &mut Monitors) {
+fn apply(shared: &Arc<LinkState>, layout: Layout, monitors: &mut Monitors) {
     shared.map.send_modify(|map| map.lay_out(&layout));
     monitors.retain(|address, _| layout.shards.iter().any(|shard| shard.address() == *address));
     for shard in layout.shards {

@@ -7,13 +7,19 @@ use ritmo_testkit::{Redis, RedisSet, Topology};
 
 use super::*;
 
-#[tokio::test]
-async fn many_calls_share_few_waits_and_each_finds_its_write_on_the_replica() {
+/// Also gives the primary, the replica's way to it, and the replica.
+async fn replicated_over_a_link() -> (Link, Redis, ritmo_testkit::Link, Redis) {
     let primary = Redis::with(&[]);
     let (way, replica) = (ritmo_testkit::Link::to(primary.address()), Redis::with(&[]));
     replica.follow(way.address());
     let link = link(primary.url());
     await_service(&link, KEY).await;
+    (link, primary, way, replica)
+}
+
+#[tokio::test]
+async fn many_calls_share_few_waits_and_each_finds_its_write_on_the_replica() {
+    let (link, primary, way, replica) = replicated_over_a_link().await;
     way.set_round_trip(Duration::from_millis(200));
 
     let counts = join_all((0..1000).map(async |caller| {
@@ -29,11 +35,7 @@ async fn many_calls_share_few_waits_and_each_finds_its_write_on_the_replica() {
 
 #[tokio::test]
 async fn a_replica_that_is_seconds_behind_only_makes_writes_slower() {
-    let primary = Redis::with(&[]);
-    let (way, replica) = (ritmo_testkit::Link::to(primary.address()), Redis::with(&[]));
-    replica.follow(way.address());
-    let link = link(primary.url());
-    await_service(&link, KEY).await;
+    let (link, _primary, way, replica) = replicated_over_a_link().await;
 
     way.set_round_trip(Duration::from_secs(3));
 
