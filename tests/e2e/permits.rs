@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, future::join_all, stream};
 use ritmo_core::PermitId;
-use ritmo_proto::{AcquireRequest, Ask, Cause, ExchangeRequest, Permit, Priority, answer::Verdict};
+use ritmo_proto::{
+    AcquireRequest, Ask, Cause, ExchangeRequest, Permit, Priority, ReportRequest, answer::Verdict,
+};
 use tonic::{Code, Status};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
@@ -44,7 +46,10 @@ async fn a_thousand_callers_through_three_coordinators_never_exceed_the_limit() 
     let call = async |caller: usize| {
         let permit = apis[caller % 3].acquire(reporting("token")).await.unwrap();
         let arrived = start.elapsed().as_secs_f64();
-        apis[(caller + 1) % 3].report(answered(&permit, 200, &[])).await;
+        // These callers do not check that a permit is fresh, so they must say when they used it.
+        let report =
+            ReportRequest { written_seconds_ago: Some(0.0), ..answered(&permit, 200, &[]) };
+        apis[(caller + 1) % 3].report(report).await;
         (turn(&permit), arrived)
     };
     let (mut turns, arrivals): (Vec<_>, Vec<_>) =
@@ -174,6 +179,22 @@ async fn one_429_pauses_the_token_everywhere_and_a_late_shorter_wait_does_not_en
     granted.sort_by(f64::total_cmp);
     let paced = granted.iter().zip(0..).all(|(at, nth)| *at >= 4.99 + 0.09 * f64::from(nth));
     assert!(paced, "{granted:?}");
+}
+
+#[tokio::test]
+async fn a_429_for_a_permit_that_was_never_granted_is_refused_and_pauses_nothing() {
+    let mut fleet = Fleet::new();
+    let coordinator = fleet.coordinator().await;
+    let api = coordinator.api();
+    let permit = api.acquire(reporting("a")).await.unwrap();
+    let (budget, digits) = permit.id.rsplit_once('#').unwrap();
+
+    for made_up in [turn(&permit).to_string(), format!("1{}", &digits[1..])] {
+        let permit = Permit { id: format!("{budget}#{made_up}"), ..permit.clone() };
+        let report = answered(&permit, 429, &[("Retry-After", "600")]);
+        assert_eq!(faulty_field(&api.permits().report(report).await.unwrap_err()), "permit_id");
+    }
+    assert_eq!(code(api.acquire(ask("a", 30.0)).await), Code::Ok);
 }
 
 #[tokio::test]

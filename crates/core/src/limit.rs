@@ -40,11 +40,6 @@ impl Limit {
         Self { requests, window_ms: seconds * 1000 }
     }
 
-    pub fn of_status(status: &ritmo_proto::LimitStatus) -> Option<Self> {
-        let window = Duration::from_millis((status.window_seconds * 1000.0).round() as u64);
-        Self::new(status.requests.into(), window).ok()
-    }
-
     pub fn requests(self) -> u32 {
         self.requests
     }
