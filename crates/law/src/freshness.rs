@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Request, Rules, Tuning, counting::Counting};
+use crate::{Request, Rules, Tuning};
 
 /// In strict pacing a silent holder's slot waits this long, which outlasts any common HTTP timeout.
 const STRICT_PATIENCE: f64 = 120_000.0;
@@ -57,19 +57,18 @@ impl Holders {
     pub fn freshness(
         &self,
         Rules { plan, tuning }: Rules,
-        window: f64,
-        counting: &Counting,
+        (window, guard): (f64, f64),
+        waits_for_answers: bool,
         will_report: bool,
         now: f64,
     ) -> Freshness {
-        let guard = counting.guard(tuning) * window;
         let within = |time: f64| time.max(tuning.least_fresh).min(tuning.most_fresh);
         let (long, short) = (within(window / 2.0), self.short_freshness(tuning, window, guard));
         let (fresh, patience) = match () {
             // Nothing will correct it, so it gets a second guard's worth of time to be written.
             () if !will_report => (within(2.0 * guard), within(2.0 * guard)),
             () if plan.strict => (long, STRICT_PATIENCE),
-            () if !counting.waits_for_answers(now) => (short, short.max(guard)),
+            () if !waits_for_answers => (short, short.max(guard)),
             () if self.untimed_until.is_some_and(|until| now < until) => (short, tuning.patience),
             () => (long, tuning.patience),
         };

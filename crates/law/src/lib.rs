@@ -11,6 +11,7 @@ mod freshness;
 mod latency;
 mod limiter;
 mod limits;
+mod promptness;
 mod reading;
 mod refusals;
 mod sharing;
@@ -22,10 +23,11 @@ mod tuning;
 use counting::Counting;
 pub use freshness::Freshness;
 use freshness::Holders;
-use latency::Latencies;
+use latency::{Latencies, Usual};
 use limiter::{Limiter, Position};
 use limits::KnownLimits;
 pub use limits::Quota;
+use promptness::Promptness;
 pub use reading::{Reading, Remaining};
 use refusals::{Blame, Refusals};
 use ritmo_core::{Orders, Stamp, provider::Plan};
@@ -100,6 +102,7 @@ pub struct Law {
     latencies: Latencies,
     counting: Counting,
     holders: Holders,
+    promptness: Promptness,
     limiter: Limiter,
     sharing: Sharing,
     refusals: Refusals,
@@ -142,7 +145,7 @@ impl Law {
             }
         };
         let is_newest = (permit.granted, permit.number) > (self.newest.1, self.newest.0);
-        let before = self.terms(rules, ended);
+        let (before, was_told) = (self.terms(rules, ended), self.limits.are_told(ended));
         let told = reading.limits.as_deref().filter(|_| is_newest);
         let limits_changed = told.is_some_and(|told| self.limits.learn(told, ended));
         if limits_changed {
@@ -164,7 +167,12 @@ impl Law {
         if written.is_none() {
             guard = guard.max(self.holders.short_freshness(rules.tuning, request.window, guard));
         }
-        let counted_by = self.counting.count(rules, &request, guard, usual, arrival);
+        let mut counted_by = self.counting.count(rules, &request, guard, usual, arrival);
+        if let Some(usual) =
+            usual.filter(|_| written.is_none() && self.promptness.is_lacking(ended))
+        {
+            counted_by = counted_by.max(ended - usual.fastest);
+        }
         if !request.refused {
             // A refusal skips the provider's work, so it would pass for the fastest answer.
             self.latencies.record(request.latency());
@@ -197,26 +205,49 @@ impl Law {
             self.refusals.note_success(rules.tuning, &request);
         } else {
             if self.refusals.begins_episode(&request, terms.gap) && !limits_changed && !is_shared {
-                let (own, told) = (terms.limits[0].own, self.limits.are_told(ended));
-                match self.refusals.blame(rules.tuning, &request, own, told, &self.limiter) {
-                    Blame::Jitter => self.counting.blame(rules.tuning, &request, usual),
-                    Blame::Gaps => {}
-                    Blame::LowerLimit => self.counting.forgive(),
-                }
+                self.blame(rules.tuning, &request, written.is_some(), terms.limits[0].own, usual);
             }
             wait = Some(self.refusals.pause(&request, wait, terms.gap));
         }
         Advice {
             counted_by: Some(counted_by),
             pause_until: wait.map(|wait| ended + wait),
-            changes_terms: !self.terms(rules, ended).grants_like(&before),
+            // A limit that the provider has stated binds under a higher cap, even if it is the plan's.
+            changes_terms: !self.terms(rules, ended).grants_like(&before)
+                || was_told != self.limits.are_told(ended),
             window: request.window,
+        }
+    }
+
+    /// Looks for the cause of a 429 that neither the headers nor another program explain.
+    fn blame(
+        &mut self,
+        tuning: &Tuning,
+        refused: &Request,
+        is_timed: bool,
+        own: u32,
+        usual: Option<Usual>,
+    ) {
+        if !is_timed && self.promptness.takes_blame(tuning, refused) {
+            self.counting.forgive();
+            return self.refusals.forgive();
+        }
+        let is_told = self.limits.are_told(refused.answered);
+        match self.refusals.blame(tuning, refused, own, is_told, &self.limiter) {
+            Blame::Jitter => self.counting.blame(tuning, refused, usual),
+            Blame::Gaps => self.promptness.clear(),
+            Blame::LowerLimit => {
+                self.counting.forgive();
+                self.promptness.clear();
+            }
         }
     }
 
     /// How long a permit granted now may be written, and when it counts if nothing is heard of it.
     pub fn freshness(&self, rules: Rules, window: f64, will_report: bool, now: f64) -> Freshness {
-        self.holders.freshness(rules, window, &self.counting, will_report, now)
+        let guard = self.counting.guard(rules.tuning) * window;
+        let waits = self.counting.waits_for_answers(now) || self.promptness.is_lacking(now);
+        self.holders.freshness(rules, (window, guard), waits, will_report, now)
     }
 }
 

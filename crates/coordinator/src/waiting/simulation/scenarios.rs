@@ -77,6 +77,28 @@ async fn reports_without_a_write_time_and_slow_writes_cost_little() {
 }
 
 #[tokio::test]
+async fn holders_that_connect_slowly_and_give_no_write_time_are_found_out() {
+    let handshakes = Network { tail: Tail::Wild(200.0), work: (50.0, 0.1), ..Network::LAN };
+    let cold = |network| World {
+        is_timed: false,
+        family: Sliding,
+        scored: 30.0..120.0,
+        ..behind(network)
+    };
+    meets([
+        (cold(handshakes), 5, 85.0, 2.0),
+        (World { dialect: Silent, ..cold(handshakes) }, 5, 85.0, 2.0),
+        (
+            World { dialect: Silent, ..cold(Network { work: (700.0, 0.1), ..handshakes }) },
+            5,
+            70.0,
+            2.0,
+        ),
+    ])
+    .await;
+}
+
+#[tokio::test]
 async fn no_rate_depends_on_how_far_redis_is() {
     let fast = |redis, coordinators| World {
         redis,
