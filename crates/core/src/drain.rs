@@ -15,6 +15,11 @@ pub fn seconds(budget: &BudgetStatus, queued: u64, seconds_per_message: f64) -> 
     budget.throttled_seconds + budget.limits.iter().skip(1).map(overflow).fold(paced, f64::max)
 }
 
+/// The time between requests that a limit allows in the long run.
+pub fn seconds_per_request(limit: &LimitStatus) -> f64 {
+    limit.window_seconds / own(limit) as f64
+}
+
 /// The slots of a window that Ritmo may use.
 pub fn own(limit: &LimitStatus) -> u64 {
     limit.requests.saturating_sub(limit.yielded).max(1).into()

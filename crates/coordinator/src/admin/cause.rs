@@ -40,12 +40,17 @@ impl Situation<'_> {
         let (budget, tally, counts) = (self.budget, self.tally, self.tally.counts());
         let is_claimable = tally.offers.iter().any(|offer| offer.rank.is_some());
         let obstacle = Cause::try_from(tally.obstacle).unwrap_or_default();
-        let use_ratio = self.measured_seconds().map_or(0.0, |it| self.allowed_seconds / it);
+        let is_timed = tally.offers.iter().any(|offer| offer.wait.is_some());
+        let sustained = budget.limits.iter().map(drain::seconds_per_request);
+        let allowed_seconds = sustained.fold(self.allowed_seconds, f64::max);
+        let use_ratio = self.measured_seconds().map_or(0.0, |it| allowed_seconds / it);
+        let is_full = |it: &LimitStatus| u64::from(it.used) >= drain::own(it);
         let is_free = |it: &LimitStatus| f64::from(it.used) < LOW_USE * drain::own(it) as f64;
         // Within its first window, even a budget that is in full use has slots free.
         let window = budget.limits.first().map_or(0.0, |limit| limit.window_seconds);
         let has_waited = tally.oldest_wait.0.as_secs_f64() > window + MEASURED_FOR.as_secs_f64();
-        let leaves_budget = has_waited && use_ratio < LOW_USE && budget.limits.iter().all(is_free);
+        let is_slow = has_waited && use_ratio < LOW_USE;
+        let leaves_budget = is_slow && budget.limits.iter().all(is_free);
         match () {
             () if tally.held => Cause::Held,
             () if budget.paused => Cause::Paused,
@@ -54,12 +59,15 @@ impl Situation<'_> {
             () if budget.throttled_seconds > 0.0 => Cause::Throttled,
             () if counts.queued == 0 => Cause::Unspecified,
             () if self.has_redis_problem => Cause::Redis,
-            () if !is_claimable && counts.sending == 0 => Cause::Scheduled,
+            () if !is_claimable && (counts.sending == 0 || is_timed) => Cause::Scheduled,
             () if use_ratio >= FULL_USE => Cause::Budget,
             () if obstacle != Cause::Unspecified => obstacle,
             // Each waits behind an earlier message to the same person.
-            () if leaves_budget && !is_claimable => Cause::Unanswered,
-            () if leaves_budget => Cause::Redis,
+            () if is_slow && !is_claimable && !budget.limits.iter().any(is_full) => {
+                Cause::Unanswered
+            }
+            // With no rate to go by, the account may have been resumed a moment ago.
+            () if leaves_budget && self.measured_seconds().is_some() => Cause::Redis,
             () => Cause::Budget,
         }
     }

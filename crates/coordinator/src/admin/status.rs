@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use ritmo_core::drain;
-use ritmo_proto::{AccountStatus, Cause, Counts, LimitStatus, Priority};
+use ritmo_proto::{AccountStatus, Cause, Counts, Priority};
 use ritmo_store::{StoreError, registry::Workers};
 use tokio::time::timeout;
 
@@ -79,7 +79,7 @@ async fn of_account(
         allowed_seconds: budget
             .limits
             .first()
-            .map_or(0.0, seconds_per_request)
+            .map_or(0.0, drain::seconds_per_request)
             .max(gap.as_secs_f64()),
         has_worker: !workers.tokens.is_empty() || all_workers.is_err(),
         has_redis_problem: redis_problem.is_some(),
@@ -112,8 +112,4 @@ async fn of_account(
         problems: problems.chain(workers.refused).chain(workers.without_token).collect(),
         budget: Some(budget),
     })
-}
-
-fn seconds_per_request(limit: &LimitStatus) -> f64 {
-    limit.window_seconds / drain::own(limit) as f64
 }

@@ -12,25 +12,23 @@ use tokio::time::Instant;
 const MARGIN: Duration = Duration::from_millis(25);
 /// A claim may wait for the step before it, and a permit takes up to three round trips.
 const ROUND_TRIPS: u32 = 4;
-/// A slow call counts half after this long. It spans several of Redis's once-a-second fsyncs.
+/// A slow call counts half after this long in use. It spans several of Redis's once-a-second fsyncs.
 const HALF_LIFE: Duration = Duration::from_secs(10);
-/// The claims that an account may hold when it starts. From there they can double with each lead.
-const FIRST_CLAIMS: usize = 4;
+/// Of the time between two calls, at most this counts as use. A lull says nothing about Redis.
+const LONGEST_USE: Duration = Duration::from_secs(1);
 
 /// The longest of recent times.
 #[derive(Debug, Default)]
-struct Peak(Option<(Duration, Instant)>);
+struct Peak {
+    time: Duration,
+    noted: Option<Instant>,
+}
 
 impl Peak {
     fn note(&mut self, time: Duration, now: Instant) {
-        self.0 = Some((time.max(self.at(now)), now));
-    }
-
-    fn at(&self, now: Instant) -> Duration {
-        self.0.map_or(Duration::ZERO, |(peak, noted)| {
-            let age = now.saturating_duration_since(noted);
-            peak.mul_f64(0.5_f64.powf(age.div_duration_f64(HALF_LIFE)))
-        })
+        let age = self.noted.replace(now).map(|noted| now.saturating_duration_since(noted));
+        let halvings = age.unwrap_or_default().min(LONGEST_USE).div_duration_f64(HALF_LIFE);
+        self.time = time.max(self.time.mul_f64(0.5_f64.powf(halvings)));
     }
 }
 
@@ -60,7 +58,7 @@ impl Lead {
     pub fn note_permit(&mut self, gap: Duration, was_waited_for: bool, now: Instant) {
         (self.gap, self.next_turn) = (Some(gap), was_waited_for.then(|| now + gap));
         self.handed.push_back(now);
-        let lead = self.time(now);
+        let lead = self.time();
         while self.handed.pop_front_if(|at| *at + lead < now).is_some() {}
     }
 
@@ -70,24 +68,25 @@ impl Lead {
     }
 
     /// How long before its turn a job is claimed.
-    fn time(&self, now: Instant) -> Duration {
-        (MARGIN + self.round_trip * ROUND_TRIPS + self.barrier.at(now).mul_f64(1.25))
+    pub fn time(&self) -> Duration {
+        (MARGIN + self.round_trip * ROUND_TRIPS + self.barrier.time.mul_f64(1.25))
             .min(LONGEST_AHEAD / 2)
     }
 
     /// When [`Self::claims`] next rises from none.
     pub fn starts_at(&self, now: Instant) -> Option<Instant> {
-        self.next_turn?.checked_sub(self.time(now)).filter(|start| *start > now)
+        self.next_turn?.checked_sub(self.time()).filter(|start| *start > now)
     }
 
-    /// One for each turn within the lead, as far as this coordinator has been using them.
+    /// One for each turn within the lead, as far as this coordinator has been using them. The gap is
+    /// only that of the shortest limit, so it takes two permits within a lead to show that more will come.
     pub fn claims(&self, now: Instant) -> usize {
         let Some(gap) = self.gap else { return 1 };
-        let lead = self.time(now);
+        let lead = self.time();
         let first = self.next_turn.map_or(now, |turn| turn.max(now));
         let Some(span) = (now + lead).checked_duration_since(first) else { return 0 };
         let used = self.handed.len() - self.handed.partition_point(|at| *at + lead < now);
         let turns = 1.0 + span.as_secs_f64() / gap.as_secs_f64().max(1e-9);
-        (turns as usize).min(FIRST_CLAIMS + 2 * used)
+        (turns as usize).min((2 * used).max(2) - 1)
     }
 }

@@ -106,6 +106,9 @@ fn overview(accounts: &[AccountStatus]) -> String {
 
 fn row(status: &AccountStatus) -> [String; 8] {
     let counts = status.counts.unwrap_or_default();
+    let is_waiting =
+        matches!(status.cause(), Cause::Throttled | Cause::Unanswered | Cause::WorkersFull);
+    let stands_still = is_waiting && status.sent_per_second == 0.0;
     let when = |known: bool, text: String| if known { text } else { "-".into() };
     [
         status.account.clone(),
@@ -114,7 +117,7 @@ fn row(status: &AccountStatus) -> [String; 8] {
         when(status.counts.is_some(), counts.queued.to_string()),
         when(status.oldest_wait_seconds > 0.0, words::duration(status.oldest_wait_seconds)),
         when(
-            counts.queued > 0 && obstacle(status).is_none(),
+            counts.queued > 0 && obstacle(status).is_none() && !stands_still,
             words::duration(status.drain_seconds),
         ),
         when(status.counts.is_some(), counts.sent.to_string()),

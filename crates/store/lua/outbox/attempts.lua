@@ -86,7 +86,10 @@ end
 local function move_job(outbox, job, attempt, result)
   if ENDS_AS[result.outcome] then return queue.finish(outbox, job, ENDS_AS[result.outcome]) end
   -- Nothing reached the phone, so `bulk_gap` has not begun.
-  if job.rank == constants.rank.BULK and attempt.started == outbox.record.bulk_from then outbox.record.bulk_at = 0 end
+  local record = outbox.record
+  if job.rank == constants.rank.BULK and attempt.started == record.bulk_from then
+    record.bulk_at = record.bulk_before
+  end
   queue.add(outbox, job, outbox.now + backoff(outbox, job, attempt, result))
 end
 

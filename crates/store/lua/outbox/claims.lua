@@ -20,13 +20,14 @@ local PROBE_LEASE = 15000
 -- The messages of one claim, which must not hold Redis up.
 local MOST_BYTES = 262144
 
-local function has_bulk(outbox)
-  return outbox.record.ready[BULK] > 0 and outbox.record.bulk_at <= outbox.now
+-- Whether a bulk job is ready, and `bulk_gap` over within `lead`.
+local function has_bulk(outbox, lead)
+  return outbox.record.ready[BULK] > 0 and outbox.record.bulk_at <= outbox.now + (lead or 0)
 end
 
 local function best_rank(outbox)
   local ready = outbox.record.ready
-  return ready[URGENT] > 0 and URGENT or ready[NORMAL] > 0 and NORMAL or has_bulk(outbox) and BULK or nil
+  return ready[URGENT] > 0 and URGENT or ready[NORMAL] > 0 and NORMAL or has_bulk(outbox, outbox.lead) and BULK or nil
 end
 
 -- What a worker with this token could claim now: the `rank` to ask its permit with, or else the `wait`
@@ -41,7 +42,7 @@ function claims.offer(outbox, token)
   elseif rank or (halt and not halt.trial) then
     offer.rank = rank or NORMAL
   elseif record.ready[BULK] > 0 then
-    offer.wait = record.bulk_at - outbox.now
+    offer.wait = record.bulk_at - outbox.lead - outbox.now
   end
   return offer
 end
@@ -64,14 +65,15 @@ local function start_attempt(outbox, claim, job, best)
     traceparent = job.trace ~= '' and job.trace or nil,
     waited = job.trace ~= '' and outbox.now - math.max(job.due, job.updated) or nil,
     starts_gap = job.rank == BULK and claim.bulk_gap > 0 or nil,
+    wait = job.rank == BULK and record.bulk_at > outbox.now and record.bulk_at - outbox.now or nil,
     expires_in = job.expires > 0 and job.expires - outbox.now or nil,
   }
   attempts.add(job, attempt)
   if job.expires > 0 then gather(outbox, 'ZREM', keys.expiry(outbox), job.id) end
   if job.rank == BULK and claim.bulk_gap > 0 then
     -- The gap counts from the hand-over, which the coordinator tells unless it dies first.
-    record.bulk_from, record.bulk_gap = outbox.now, claim.bulk_gap
-    record.bulk_at = outbox.now + constants.LONGEST_AHEAD + claim.bulk_gap
+    record.bulk_from, record.bulk_gap, record.bulk_before = outbox.now, claim.bulk_gap, record.bulk_at
+    record.bulk_at = math.max(outbox.now, record.bulk_at) + constants.LONGEST_AHEAD + claim.bulk_gap
   end
   gather(outbox, 'ZADD', keys.leases(outbox), claim.lease_end, job.id)
   gather(outbox, 'HSET', claim.out, attempt.id, job.id .. claim.stamp)

@@ -24,6 +24,7 @@ local function new_record(now)
     sending = {}, -- how many jobs are being sent, by batch
     skipped = 0, -- normal jobs claimed while a bulk one waited
     bulk_from = 0, bulk_gap = 0, bulk_at = 0, -- the claim that began `bulk_gap`, its length, and its end
+    bulk_before = 0, -- the end of the gap before, which holds again if that claim comes back
     sent_at = 0, -- the last 2xx
     failures = 0, doubt = 0,
     halts = {}, -- by token fingerprint, or '*' for the whole account
@@ -40,6 +41,7 @@ local function open(key, now)
     key = key, now = now, now_digits = writes.digits(now), record = record, is_new = not stored,
     was_ready = { unpack(record.ready) },
     loaded = {}, saved = {}, lasts = {}, names = {}, gathered = {}, strings = {}, lost = {},
+    lead = 0, -- how long before the end of `bulk_gap` a bulk job is offered
     changed = false, -- whether anything is to be written
     news = false, -- whether other coordinators should look again
     recall = false, -- whether they should give back the claims that they hold

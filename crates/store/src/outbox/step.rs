@@ -11,6 +11,8 @@ use crate::StoreError;
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Dispatch {
     pub retention: Millis,
+    /// How long before the end of `bulk_gap` the next bulk job is offered, so that it is durable by then.
+    pub lead: Millis,
     pub results: Vec<Settlement>,
     pub dropped: Vec<Dropped>,
     pub sessions: Vec<Session>,
@@ -161,6 +163,8 @@ pub struct Claimed {
     #[serde(default)]
     pub waited: Millis,
     pub expires_in: Option<Millis>,
+    /// What is left of `bulk_gap`. It must not be handed over before.
+    pub wait: Option<Millis>,
     /// Handing it over begins `bulk_gap`.
     #[serde(default)]
     pub starts_gap: bool,

@@ -38,9 +38,14 @@ pub(super) struct HeldClaim {
 }
 
 impl HeldClaim {
+    /// When it may ask for its permit, once it is durable.
+    fn ready_at(&self) -> Option<Instant> {
+        Some(self.durable_at?.max(self.step.end + self.job.wait.unwrap_or_default().0))
+    }
+
     /// When it goes back, if it has got no permit.
     fn deadline(&self) -> Option<Instant> {
-        Some((self.durable_at? + LONGEST_AHEAD).min(self.step.end + LEASE_MARGIN))
+        Some((self.ready_at()? + LONGEST_AHEAD).min(self.step.end + LEASE_MARGIN))
     }
 }
 
@@ -152,8 +157,10 @@ impl Dispatcher {
         self.tend_scout(now);
 
         let open = self.claims.values().filter(|claim| claim.ticket.is_some()).count();
-        let unasked =
-            self.claims.values().filter(|it| it.durable_at.is_some() && it.ticket.is_none());
+        let unasked = self
+            .claims
+            .values()
+            .filter(|it| it.ticket.is_none() && it.ready_at().is_some_and(|at| at <= now));
         let mut unasked = Vec::from_iter(unasked.map(|claim| (claim.job.rank, claim.number)));
         unasked.sort_unstable();
         for (place, (rank, number)) in unasked.into_iter().enumerate() {
@@ -213,7 +220,8 @@ impl Dispatcher {
 
     /// When a claim, the scout or its permit next needs attention.
     pub(super) fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let claims = self.claims.values().find_map(HeldClaim::deadline);
+        let next = |it: &HeldClaim| it.ready_at().filter(|at| *at > now).or(it.deadline());
+        let claims = self.claims.values().filter_map(next).min();
         let scout = self.scout.as_ref().and_then(|scout| scout.ask.as_ref().err().copied());
         let deadlines = [claims, scout, self.spare.as_ref().map(keep_until)];
         deadlines.into_iter().flatten().min().map(|deadline| deadline.max(now))

@@ -83,6 +83,7 @@ impl Dispatcher {
         let tokens = HashSet::<&str>::from_iter(self.services.iter().map(|it| it.token()));
         let step = Dispatch {
             retention: Millis(self.coordinator.retention),
+            lead: Millis(self.lead.time()),
             results: ended.iter_mut().map(|it| mem::take(&mut it.settlement)).collect(),
             dropped: mem::take(&mut self.dropped),
             sessions: joined.iter().map(session).collect(),

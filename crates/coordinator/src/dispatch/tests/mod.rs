@@ -41,8 +41,10 @@ async fn an_urgent_job_takes_the_next_permit_once_it_is_durable() {
     rig.run_until(6500.0).await;
     assert!(rig.counts().await.sending > 20, "bulk jobs are claimed ahead");
     rig.enqueue(1, Priority::Urgent).await;
-    rig.run_until(7120.0).await;
-    assert!(rig.sent.iter().any(|(_, text)| text == "300"), "{:?}", rig.sent);
+    rig.run_until(8000.0).await;
+    // It is durable at the fsync. One permit may have been granted ahead by then.
+    let mut later = rig.sent.iter().filter(|(at, _)| *at > 7002.0).take(2);
+    assert!(later.any(|(_, text)| text == "300"), "{:?}", rig.sent);
 }
 
 #[tokio::test]
@@ -58,6 +60,35 @@ async fn no_job_is_claimed_long_before_its_turn() {
     let is_near_a_send = |time: &f64| rig.sent.iter().any(|(at, _)| (at - time).abs() < 1000.0);
     assert!(claimed_at.iter().all(is_near_a_send), "{claimed_at:?}, {:?}", rig.sent);
     assert_eq!(rig.sent.len(), 5);
+}
+
+#[tokio::test]
+async fn a_low_limit_beside_a_high_one_has_one_job_claimed_at_a_time() {
+    let mut rig = Rig::new("3/1s 1/10s", 1, 2.0).await;
+    (rig.durable_at, rig.provider) = (at_next_second, Box::new(|_, _| (0.0, Outcome::Sent)));
+    rig.enqueue(20, Priority::Normal).await;
+    for step in 1..150 {
+        rig.run_until(333.0 * f64::from(step)).await;
+        assert!(rig.counts().await.sending <= 1, "at {}", rig.now);
+    }
+    assert_eq!(rig.sent.len(), 5);
+}
+
+#[tokio::test]
+async fn bulk_gaps_stay_in_their_range_however_long_a_claim_takes_to_be_durable() {
+    let mut rig = Rig::new("3/1s", 2, 2.0).await;
+    (rig.durable_at, rig.bulk_gap) = (at_next_second, (2.0, 2.5));
+    for site in 0..2 {
+        rig.disconnect(site);
+        rig.connect(site, 2).await;
+    }
+    rig.enqueue(40, Priority::Bulk).await;
+    rig.run_until(90_000.0).await;
+    let gaps = Vec::from_iter(rig.sent.windows(2).map(|pair| pair[1].0 - pair[0].0));
+    assert!(gaps.iter().all(|gap| *gap >= 2000.0), "{gaps:?}");
+    // Each coordinator first has to learn how long its claims take.
+    let in_range = gaps.iter().filter(|gap| **gap <= 2520.0).count();
+    assert!(in_range >= 30, "{gaps:?}");
 }
 
 #[tokio::test]

@@ -101,6 +101,8 @@ pub struct Rig {
     pub fails_every: Option<u32>,
     /// When each message reached the provider, and its text.
     pub sent: Vec<(f64, String)>,
+    /// For the streams that open from now on, in seconds.
+    pub bulk_gap: (f64, f64),
     round_trip: f64,
     calls: u32,
     queued: usize,
@@ -114,7 +116,7 @@ impl Rig {
         OUTBOX_TIME.set(START);
         let (redis, providers) = (Redis::with(&[]), Providers::new(BTreeMap::new()).unwrap());
         let mut plan = providers.get("zapster").unwrap().plan.clone();
-        plan.limits = vec![limit.parse().unwrap()];
+        plan.limits = limit.split(' ').map(|limit| limit.parse().unwrap()).collect();
         let mut stage = Stage::new(&stage::store(&redis), plan, Tuning::DEFAULT, coordinators);
         stage.redis.0 = round_trip / 2.0;
         let (now, stage) = (stage.instant(), Arc::new(Mutex::new(stage)));
@@ -163,6 +165,7 @@ impl Rig {
             durable_at: |written| written,
             fails_every: None,
             sent: Vec::new(),
+            bulk_gap: (0.0, 0.0),
             round_trip,
             calls: 0,
             queued: 0,
@@ -184,6 +187,8 @@ impl Rig {
             provider: "zapster".into(),
             token_fingerprint: Fingerprint::of("token").to_string(),
             timeout_seconds: 60.0,
+            bulk_gap_min_seconds: self.bulk_gap.0,
+            bulk_gap_max_seconds: self.bulk_gap.1,
             ..Serving::default()
         };
         let (worker, accounts) = (format!("worker-{index}"), vec![serving]);

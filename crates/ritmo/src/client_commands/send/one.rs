@@ -122,25 +122,51 @@ fn conclude(job: &Job, out: &Output) -> Result<ExitCode> {
 #[cfg(test)]
 mod tests {
     use tokio::{
-        io::AsyncReadExt,
-        net::{TcpListener, TcpSocket},
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::{TcpListener, TcpSocket, TcpStream},
     };
+    use tonic::transport::{Server, server::TcpIncoming};
 
     use super::*;
 
+    const ACCOUNT: &str = "the-account";
+
     async fn failure(address: std::net::SocketAddr) -> String {
         let client = Client::new([format!("http://{address}")]).unwrap();
-        enqueue(&EnqueueRequest::default(), "--key k", &client).await.unwrap_err().to_string()
+        let request = EnqueueRequest { account: ACCOUNT.into(), ..EnqueueRequest::default() };
+        enqueue(&request, "--key k", &client).await.unwrap_err().to_string()
+    }
+
+    /// Lets health checks through, and cuts the connection once the enqueue has begun.
+    async fn relay_until_the_call(mut caller: TcpStream, coordinator: std::net::SocketAddr) {
+        let mut coordinator = TcpStream::connect(coordinator).await.unwrap();
+        let ((mut asks, mut to_caller), (mut answers, mut onward)) =
+            (caller.split(), coordinator.split());
+        let forward = async {
+            let mut bytes = [0; 4096];
+            while let Ok(count @ 1..) = asks.read(&mut bytes).await
+                && !String::from_utf8_lossy(&bytes[..count]).contains(ACCOUNT)
+            {
+                onward.write_all(&bytes[..count]).await.unwrap();
+            }
+        };
+        tokio::select! {
+            () = forward => {}
+            _ = tokio::io::copy(&mut answers, &mut to_caller) => {}
+        }
     }
 
     #[tokio::test]
     async fn a_call_that_loses_its_answer_gives_the_key_to_repeat_it_with() {
+        let healthy = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let coordinator = healthy.local_addr().unwrap();
+        let (_, health) = tonic_health::server::health_reporter();
+        tokio::spawn(Server::builder().serve_with_incoming(health, healthy));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         tokio::spawn(async move {
-            while let Ok((mut socket, _)) = listener.accept().await {
-                // Past HTTP/2's preface and settings, so the call has begun.
-                let _ = socket.read_exact(&mut [0; 100]).await;
+            while let Ok((caller, _)) = listener.accept().await {
+                tokio::spawn(relay_until_the_call(caller, coordinator));
             }
         });
         let error = failure(address).await;

@@ -67,7 +67,8 @@ end
 
 return script.of(function(outbox, step, call)
   local record, reply = outbox.record, { open = {}, offers = {} }
-  if step.gap_began and record.bulk_at > 0 then
+  outbox.lead = step.lead
+  if step.gap_began and record.bulk_at ~= record.bulk_before then
     record.bulk_at, outbox.changed, outbox.news = outbox.now + record.bulk_gap, true, true
   end
   reply.ended = settle_all(outbox, step.results)
