@@ -1,9 +1,9 @@
 //! The published `limitador` library behind the Envoy RLS method, on loopback, one thread.
 //! Usage: limitador-shim PORT REDIS_PORT
 //! Domain "bench" has Wappfy's limit, 100 a minute, for each value of entry "k".
+use limitador::AsyncRateLimiter;
 use limitador::limit::{Context, Expression, Limit};
 use limitador::storage::redis::AsyncRedisStorage;
-use limitador::AsyncRateLimiter;
 use std::{collections::HashMap, time::Duration};
 use tonic::{Request, Response, Status};
 include!(concat!(env!("OUT_DIR"), "/envoy.service.ratelimit.v3.RateLimitService.rs"));
