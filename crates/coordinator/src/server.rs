@@ -121,6 +121,7 @@ impl Coordinator {
                     Hint::Registry => reread.notify_one(),
                     Hint::Everything => {
                         reread.notify_one();
+                        self.waiting.recheck();
                         self.nudge_dispatchers();
                     }
                 }

@@ -123,6 +123,10 @@ impl OpenBudget {
         self.is_due |= self.unstored_reports() > 0 && self.retry_at.is_none();
     }
 
+    pub fn recheck(&mut self, now: Instant) {
+        self.is_due |= self.ledger.has_recent_grant(now);
+    }
+
     pub fn admit(&mut self, place: Place, waiter: Waiter) -> Result<(), Fault> {
         let is_behind = self.queue.first().is_some_and(|(best, _)| best <= place.0);
         match self.forecast {

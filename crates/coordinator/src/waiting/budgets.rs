@@ -168,6 +168,12 @@ impl OpenBudgets {
         self.update_all(now, OpenBudget::hurry_reports);
     }
 
+    pub fn recheck(&mut self, now: Instant) {
+        for key in self.keys.values().copied().collect::<Vec<_>>() {
+            self.update(key, now, |budget| budget.recheck(now));
+        }
+    }
+
     pub fn has_ready(&self) -> bool {
         !self.ready.is_empty()
     }

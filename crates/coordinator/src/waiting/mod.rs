@@ -184,6 +184,11 @@ impl Waiting {
         self.with(|budgets, now| budgets.give_back(granted, now));
     }
 
+    /// Steps every budget with a recent grant, since a new primary may have to be told of that.
+    pub fn recheck(&self) {
+        self.with(OpenBudgets::recheck);
+    }
+
     pub fn waiters(&self) -> usize {
         self.0.budgets.lock().waiters()
     }

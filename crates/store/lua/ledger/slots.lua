@@ -4,10 +4,7 @@ local held = require('ledger.held')
 local pending = require('ledger.pending')
 local terms = require('ledger.terms')
 
-local min, max, ceil = math.min, math.max, math.ceil
-
--- A request that Redis has forgotten is taken to be counted this long after it could have been granted.
-local LOST_GUARD = 100
+local min, max = math.min, math.max
 
 local slots = {}
 
@@ -98,18 +95,6 @@ function slots.change_terms(ledger, packed)
     slots.keep(ledger, ledger.now + ledger.longest)
   end
   slots.keep(ledger, ledger.room_until)
-end
-
--- When Redis has lost recent grants, assumes the worst: a full window of them, ending now.
-function slots.assume_spent(ledger)
-  local limit = ledger.limits[1]
-  local step = ceil(limit.own / 256)
-  limit.held, limit.used = '', 0
-  for later = 0, limit.own - 1, step do
-    local age = max(0, later - ledger.burst + 1) * ledger.gap
-    held.add(limit, ledger.now + LOST_GUARD + limit.window - age, min(step, limit.own - later))
-  end
-  slots.keep(ledger, ledger.now + LOST_GUARD + limit.window)
 end
 
 return slots

@@ -6,7 +6,7 @@ local pack, unpack = struct.pack, struct.unpack
 local VERSION = 1
 -- Each field costs time to pack, so those that are usually idle are stored only while one of them is not.
 -- The limits after the first follow them. The law comes last, so that it need not be unpacked.
-local STATE = '<BdddddI4dddBc0I4c0dI4c0I4c0'
+local STATE = '<BddddI4ddI4dddBc0I4c0dI4c0I4c0'
 local UNUSUAL, FURTHER_LIMIT = '<dddBffHc0', '<dI4c0'
 local STATE_AND_LAW = STATE .. 'c0'
 -- A ledger outlives its last slot by this long, so that steady traffic keeps its law.
@@ -24,6 +24,8 @@ function state.blank()
     skew = 0,
     born = 0, -- the numbers of its first and its next permit; a permit takes as many as it costs
     number = 0,
+    primary = 0, -- the run of Redis that stepped it last, and its `number` when that one took it over
+    inherited = 0,
     turn = 0, -- the turn of the last permit, and its cost; spacing counts from these
     turn_cost = 0,
     freed_to = 0, -- slots have been freed up to this time, so no permit may start before it
@@ -57,7 +59,7 @@ function state.create(ledger, packed_terms, time)
   local first = math.floor(time * 1000)
   ledger.now, ledger.born, ledger.number, ledger.version, ledger.law = time, first, first, first, ''
   ledger.turn, ledger.turn_cost, ledger.orders, ledger.pending, ledger.out = 0, 0, 0, '', 0
-  ledger.expires_at, ledger.keep_until, ledger.durable = 0, time, false
+  ledger.primary, ledger.expires_at, ledger.keep_until, ledger.durable = 0, 0, time, false
   clear_unusual(ledger)
   terms.read(ledger, packed_terms)
   for i = 1, ledger.count do
@@ -91,8 +93,9 @@ end
 
 function state.load(ledger, packed, time)
   local version, last, packed_terms, used, held, unusual
-  version, last, ledger.version, ledger.born, ledger.number, ledger.turn, ledger.turn_cost, ledger.expires_at,
-    ledger.orders, ledger.out, packed_terms, ledger.pending, used, held, unusual, ledger.law_at = unpack(STATE, packed)
+  version, last, ledger.version, ledger.born, ledger.number, ledger.primary, ledger.inherited, ledger.turn,
+    ledger.turn_cost, ledger.expires_at, ledger.orders, ledger.out, packed_terms, ledger.pending, used, held, unusual,
+    ledger.law_at = unpack(STATE, packed)
   if version ~= VERSION then error('a ledger is stored in version ' .. version .. ', which is not known here', 0) end
   if packed_terms ~= ledger.terms then terms.read(ledger, packed_terms) end
   ledger.limits[1].used, ledger.limits[1].held = used, held
@@ -119,9 +122,9 @@ function state.save(ledger, key, call)
     lifetime = string.format('%d', ledger.expires_at - ledger.now)
   end
   local packed_terms, pending, limit, unusual = ledger.terms, ledger.pending, ledger.limits[1], pack_unusual(ledger)
-  local packed = pack(STATE_AND_LAW, VERSION, ledger.now, ledger.version, ledger.born, ledger.number, ledger.turn,
-    ledger.turn_cost, ledger.expires_at, ledger.orders, ledger.out, #packed_terms, packed_terms, #pending, pending,
-    limit.used, #limit.held, limit.held, #unusual, unusual, state.law(ledger))
+  local packed = pack(STATE_AND_LAW, VERSION, ledger.now, ledger.version, ledger.born, ledger.number, ledger.primary,
+    ledger.inherited, ledger.turn, ledger.turn_cost, ledger.expires_at, ledger.orders, ledger.out, #packed_terms,
+    packed_terms, #pending, pending, limit.used, #limit.held, limit.held, #unusual, unusual, state.law(ledger))
 
   local reach = (ledger.durable or ledger.longest > FLEETING) and redis.REPL_ALL or redis.REPL_REPLICA
   if reach ~= call.reach then

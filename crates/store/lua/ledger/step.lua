@@ -1,10 +1,12 @@
 -- Steps budgets: takes their reports and their law's advice, and then grants what it can.
 --
 -- KEYS  the ledgers
--- ARGV  one string: a CALL, and for each ledger a STEP with its REPORTs and ASKs (best priority first)
+-- ARGV  one string: a CALL, and for each ledger a STEP with its REPORTs and ASKs (best priority first);
+--       then a number that stands for this run of Redis
 -- Returns one string. For each ledger it has any GRANTs, a FORECAST if waiters are left and a
 -- DESCRIPTION if one was asked for, and then an END, or else a FAILURE. `ledger/wire.rs` has the layouts.
 local contenders = require('ledger.contenders')
+local lost = require('ledger.lost')
 local slots = require('ledger.slots')
 local state = require('ledger.state')
 local turns = require('ledger.turns')
@@ -41,10 +43,11 @@ end
 
 local function step(call, key, stored, at)
   local ledger, packed = call.ledger, call.packed
-  local version, seen, orders, paused, describes, wait, keep_until, terms, law, reports, asks
-  version, seen, orders, paused, describes, wait, keep_until, terms, law, reports, asks, at =
+  local version, seen, seen_at, orders, paused, describes, wait, keep_until, terms, law, reports, asks
+  version, seen, seen_at, orders, paused, describes, wait, keep_until, terms, law, reports, asks, at =
     unpack(wire.STEP, packed, at)
   if stored then state.load(ledger, stored, call.time) else state.create(ledger, terms, call.time) end
+  if ledger.primary ~= call.primary then ledger.primary, ledger.inherited = call.primary, ledger.number end
 
   -- Advice counts only if it comes from the newest law. Reports, pauses and orders count in any case.
   local is_current = not stored or version == ledger.version
@@ -60,11 +63,7 @@ local function step(call, key, stored, at)
   end
   if ledger.paused == 1 then slots.keep(ledger, ledger.now + KEEP_PAUSE) end
   if wait > 0 then throttle(ledger, wait) end
-  -- A wipe, or a failover to a replica that was behind, has undone grants that the caller saw.
-  if seen > 0 and (seen < ledger.born or seen > ledger.number) then
-    ledger.born, ledger.number = 0, math.max(ledger.number, math.floor(call.time * 1000), seen)
-    slots.assume_spent(ledger)
-  end
+  if seen > 0 then lost.make_up(ledger, seen, seen_at, call.time) end
 
   for _ = 1, reports do
     local number, counted_by
@@ -90,7 +89,7 @@ return function(keys, args, time)
   local caller, horizon, transit, at = unpack(wire.CALL, packed)
   local call = {
     packed = packed, time = time, caller = caller, horizon = horizon, transit = transit, reply = reply,
-    ledger = state.blank(), contenders = { asks = 0, count = 0 }, reach = redis.REPL_ALL,
+    primary = tonumber(args[2]), ledger = state.blank(), contenders = { asks = 0, count = 0 }, reach = redis.REPL_ALL,
   }
   local stored = redis.call('MGET', unpack_list(keys))
   for k = 1, #keys do

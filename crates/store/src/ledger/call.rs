@@ -2,6 +2,7 @@
 
 use std::{sync::LazyLock, time::Duration};
 
+use redis::Cmd;
 use ritmo_core::BudgetId;
 use tokio::time::Instant;
 
@@ -103,6 +104,8 @@ impl StepCall {
 pub struct StepReplies {
     replies: Result<Vec<u8>, StoreError>,
     at: usize,
+    /// Stands for the run of Redis that gave them.
+    pub(super) primary: u32,
 }
 
 /// The reply to one step.
@@ -122,7 +125,7 @@ impl StepReplies {
 
     /// The replies of a call that failed as a whole.
     pub fn failed(error: StoreError) -> Self {
-        Self { replies: Err(error), at: 0 }
+        Self { replies: Err(error), at: 0, primary: 0 }
     }
 
     pub(super) fn next(&mut self) -> Result<LedgerReply<'_>, StoreError> {
@@ -174,10 +177,12 @@ impl Store {
         let keys: Vec<_> =
             starts.zip(&call.key_ends).map(|(from, to)| &call.keys[from..*to]).collect();
         let run = async {
-            let Some(first) = keys.first() else { return Ok(Vec::new()) };
+            let first = keys.first().ok_or_else(StoreError::malformed)?;
             let primary = self.0.primary(first).await?;
-            primary.run(&STEP, &keys, |command| _ = command.arg(&call.packed[..])).await
+            let fill = |command: &mut Cmd| _ = command.arg(&call.packed[..]).arg(primary.number());
+            let replies = primary.run(&STEP, &keys, fill).await;
+            Ok(StepReplies { replies, at: 0, primary: primary.number() })
         };
-        StepReplies { replies: run.await, at: 0 }
+        run.await.unwrap_or_else(StepReplies::failed)
     }
 }

@@ -40,9 +40,17 @@ pub struct LedgerCopy {
     store_by: Option<Instant>,
     /// Whether other coordinators were at work on this budget at the last step.
     is_contested: bool,
-    /// The number after the last grant, for as long as its slot must still be held.
-    seen: Option<(u64, Instant)>,
+    seen: Option<LastGrant>,
     under_way: Option<UnderWay>,
+}
+
+/// Each step names it, so that the ledger notices if it has lost it.
+#[derive(Clone, Copy)]
+struct LastGrant {
+    /// The number after it.
+    end: u64,
+    primary: u32,
+    held_until: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +76,11 @@ impl LedgerCopy {
         self.reports.pause_until().is_some()
     }
 
+    /// Whether the ledger must still be holding the slot of a grant that it made here.
+    pub fn has_recent_grant(&self, now: Instant) -> bool {
+        self.seen.is_some_and(|seen| now < seen.held_until)
+    }
+
     pub fn terms(&self, rules: Rules, now: Instant) -> Terms {
         self.law.terms(rules, self.time_at(now))
     }
@@ -85,7 +98,7 @@ impl LedgerCopy {
     pub fn report(&mut self, rules: Rules, report: PermitReport, mut receipt: Option<Receipt>) {
         let (now, mut advice) = (report.received, Advice::default());
         let mut store_by = now;
-        let is_from_elsewhere = self.seen.is_none_or(|(end, _)| report.permit.end() > end);
+        let is_from_elsewhere = self.seen.is_none_or(|seen| report.permit.end() > seen.end);
         self.is_worth_storing |= is_from_elsewhere;
         if let Some(clock) = &self.clock {
             advice = reports::learn(&mut self.law, rules, clock, &report);
@@ -142,12 +155,11 @@ impl LedgerCopy {
         }
         let wait = self.reports.pause_until().map_or(0.0, |until| until - now);
         let settled = (!only_fetches).then(|| self.reports.start_step()).into_iter().flatten();
+        let seen = self.seen.filter(|seen| call.started < seen.held_until);
         let step = StepRecord {
             version: self.version,
-            seen: self
-                .seen
-                .filter(|(_, until)| call.started < *until)
-                .map_or(0.0, |it| it.0 as f64),
+            seen: seen.map_or(0.0, |seen| seen.end as f64),
+            seen_at: seen.map_or(0, |seen| seen.primary),
             orders: orders.version as f64,
             paused: orders.paused.into(),
             describes: describes.into(),
@@ -181,6 +193,7 @@ impl LedgerCopy {
         grants: &mut Vec<Grant>,
     ) -> Result<Option<Forecast>, StoreError> {
         let under_way = self.under_way.ok_or_else(StoreError::malformed)?;
+        let (primary, held_until) = (replies.primary, call.started + duration(under_way.window));
         let (mut reply, clock) = self.take_reply(call, replies, rules, now)?;
         while let Some(run) = GrantRecord::take(&mut reply.grants) {
             let demand = usize::from(run.ask).wrapping_sub(1);
@@ -193,7 +206,7 @@ impl LedgerCopy {
                 let held = (run.held + before as f64 + f64::from(cost)) as u32;
                 let stamp = Stamp { number: first + before, cost, granted, held };
                 grants.push(Grant { demand, stamp, starts_at, stale_at });
-                self.seen = Some((stamp.end(), call.started + duration(under_way.window)));
+                self.seen = Some(LastGrant { end: stamp.end(), primary, held_until });
             }
         }
         Ok(reply.forecast.map(|it| {

@@ -106,8 +106,9 @@ records! {
     STEP: StepRecord<'a> {
         /// Of the law that the terms come from.
         version: f64,
-        /// The number after a permit granted within the last window, or 0. It shows a lost ledger.
+        /// The number after a permit granted within the last window, or 0, and the primary that granted it.
         seen: f64,
+        seen_at: u32,
         orders: f64,
         paused: u8,
         describes: u8,

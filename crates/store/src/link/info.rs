@@ -34,6 +34,10 @@ impl Identity {
     pub fn is_hidden(&self) -> bool {
         self.run.is_empty()
     }
+
+    pub fn number(&self) -> u32 {
+        xxhash_rust::xxh3::xxh3_64(self.run.as_bytes()) as u32
+    }
 }
 
 impl Info {

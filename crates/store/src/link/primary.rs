@@ -24,6 +24,11 @@ impl Primary {
         Ok(Self { node, in_cluster, was_durable })
     }
 
+    /// Stands for this run of this server, alike at every coordinator.
+    pub fn number(&self) -> u32 {
+        self.node.identity.number()
+    }
+
     /// Runs `script` at most once. `fill` adds its arguments.
     pub async fn run<T: FromRedisValue + Send>(
         &self,

@@ -5,6 +5,7 @@ use ritmo_store::{
     StoreError,
     ledger::{HeldSlots, LedgerSeed},
 };
+use ritmo_testkit::block_until;
 
 use super::{super::simulation::server::START, *};
 
@@ -29,6 +30,32 @@ async fn a_wipe_gives_no_burst() {
         times.extend(rig.send(2 * requests).await);
         assert_eq!(most_within(&times, window), requests, "{limit}");
         assert!(rig.now < 3.3 * window, "{limit}: {}", rig.now);
+    }
+}
+
+#[tokio::test]
+async fn grants_that_a_replaced_primary_made_count_on_the_new_one() {
+    // The new primary may have granted fewer or more than the old one by the time that it hears.
+    for granted_meanwhile in [0, 2, 4] {
+        let mut rig = Rig::new(bursting("10/8s", 10));
+        let replica = rig.server.add_replica(&[]);
+        let mut times = rig.send(2).await;
+        let ledger = |server: &Redis| server.query::<Vec<u8>>(&["GET", KEY]).unwrap();
+        block_until("the replica has the ledger", || ledger(&replica) == ledger(&rig.server));
+        replica.promote();
+        for _ in 0..3 {
+            rig.decide(1, rig.one()).await.unwrap();
+            times.push(rig.now);
+        }
+
+        rig.store = store(&replica);
+        times.extend(rig.send(granted_meanwhile).await);
+        let now = rig.instant();
+        rig.replicas[1].budgets.recheck(now);
+        rig.pass(1.0).await;
+        times.extend(rig.send(15).await);
+        assert_eq!(most_within(&times, 8000.0), 10, "after {granted_meanwhile}: {times:?}");
+        assert!(rig.now < 17_000.0, "{times:?}");
     }
 }
 
