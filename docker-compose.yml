@@ -113,7 +113,8 @@ services:
     environment:
       <<: *environment
       RITMO_PROXY__LISTEN: 0.0.0.0:7421
-    ports: ["127.0.0.1:7421:7421"]
+      RITMO_API__LISTEN: 0.0.0.0:7424
+    ports: ["127.0.0.1:7421:7421", "127.0.0.1:7424:7424"]
     depends_on: [coordinator-1, coordinator-2]
 
   sandbox:

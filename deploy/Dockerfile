@@ -18,6 +18,6 @@ COPY --from=build /ritmo /usr/local/bin/
 ENV PATH=/usr/local/bin:/bin
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
-EXPOSE 7420 7421 7422
+EXPOSE 7420 7421 7422 7424
 ENTRYPOINT ["ritmo"]
 CMD ["--help"]

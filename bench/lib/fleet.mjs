@@ -26,7 +26,7 @@ export class Fleet {
   constructor(rig, { redis, provider = 'zapster', baseUrl = NOWHERE, limit, accounts = 0, env = {} }) {
     const anyPort = '127.0.0.1:0'
     const config = [
-      ...['coordinator', 'proxy', 'telemetry'].map((server) => `[${server}]\nlisten = "${anyPort}"`),
+      ...['coordinator', 'proxy', 'api', 'telemetry'].map((server) => `[${server}]\nlisten = "${anyPort}"`),
       ...['zapster', 'wappfy'].map((name) => `[providers.${name}]\nbase_url = "${baseUrl}"\n${limit ? `limits = ["${limit}"]` : ''}`),
       ...range(accounts).map((n) => `[accounts.a${n}]\nprovider = "${provider}"\ninstance = "i"\ntoken_env = "TOKEN_${n}"`),
       redis ? `[redis]\nurl = "redis://127.0.0.1:${redis.port}"` : '',

@@ -122,6 +122,14 @@ def test_listeners_are_guarded_by_keys_that_are_random_and_kept(fleet: Fleet) ->
     assert [fleet.key(name) for name in names] == keys
 
 
+def test_the_http_api_takes_a_message_only_with_a_key(fleet: Fleet) -> None:
+    url = f"http://{fleet.host.address('proxy')}:7424/v1/accounts/shop/messages?wait=8"
+    body = json.dumps({"to": "5511900000003", "text": "posted"}).encode()
+    assert fetch(url, {"Authorization": "Bearer wrong"}, body)[0] == 401
+    assert fetch(url, {"Authorization": f"Bearer {fleet.key('app')}"}, body)[0] == 200
+    assert fleet.arrivals("posted") == [200]
+
+
 def test_a_message_that_meets_a_429_is_one_trace_that_explains_its_delay(fleet: Fleet) -> None:
     assert len(fleet.servers) == 6, "two coordinators, three workers and the proxy"
     to, text = "5511987654321", "canary #429"

@@ -84,7 +84,14 @@ def test_its_default_pods_deliver_a_message(cluster: Cluster, host: Host) -> Non
         fetch(url, headers | {"Ritmo-Key": namespace.secret("ritmo-keys")["app"]}, body)[0] == 200
     )
 
-    assert delivered(sandbox) == [("shop-token", "for-shop"), ("own-token", "proxied")]
+    url = f"http://{containers['proxy'].address}:7424/v1/accounts/shop/messages?wait=8"
+    body = json.dumps({"to": "5511900000003", "text": "posted"}).encode()
+    assert fetch(url, {}, body)[0] == 401
+    bearer = {"Authorization": f"Bearer {namespace.secret('ritmo-keys')['app']}"}
+    assert fetch(url, bearer, body)[0] == 200
+
+    texts = [("shop-token", "for-shop"), ("own-token", "proxied"), ("shop-token", "posted")]
+    assert delivered(sandbox) == texts
     assert secret_files(containers["worker"]) == {"keys/metrics", "keys/worker", "tokens/shop"}
     assert secret_files(containers["proxy"]) == {"keys/app", "keys/metrics", "keys/proxy"}
     assert "tokens/shop" not in secret_files(containers["coordinator"])

@@ -36,7 +36,7 @@ tls:
   # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it. Naming one turns on TLS
   # for gRPC and the proxy. It must cover RELEASE-coordinator.NAMESPACE.svc and RELEASE-proxy.NAMESPACE.svc.
   existingSecret: ""
-  # Coordinators also demand a client certificate signed by ca.crt. Ritmo's own pods show tls.crt.
+  # Coordinators and the HTTP API also demand a client certificate signed by ca.crt. Ritmo's own pods show tls.crt.
   mutual: false
 
 tracing:
@@ -89,6 +89,7 @@ worker:
   tolerations: []
   affinity: {}
 
+# Its pods also serve the HTTP API.
 proxy:
   enabled: true
   # The key that the proxy shows to coordinators.
@@ -143,7 +144,7 @@ podSecurityContext:
 
 networkPolicy:
   enabled: true
-  # Who may reach gRPC and the proxy: by default, this namespace.
+  # Who may reach gRPC, the proxy and the HTTP API: by default, this namespace.
   clients:
     - podSelector: {}
   # Who may reach the telemetry port, whose /metrics also wants a key: by default, any namespace.

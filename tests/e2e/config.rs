@@ -37,7 +37,7 @@ async fn every_command_names_a_wrong_key_and_where_it_came_from() {
 #[tokio::test]
 async fn no_listener_starts_off_loopback_without_keys() {
     let launcher = launcher(&sandbox());
-    for key in ["coordinator.listen", "proxy.listen", "telemetry.listen"] {
+    for key in ["coordinator.listen", "proxy.listen", "api.listen", "telemetry.listen"] {
         let refusal = launcher.with(key, "0.0.0.0:0").run(&["up"]).await.failure();
         assert!(refusal.contains(key) && refusal.contains("needs API keys"), "{refusal}");
         assert!(!refusal.contains("listening"), "{refusal}");

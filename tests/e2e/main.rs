@@ -21,6 +21,7 @@ mod durability;
 mod halts;
 mod harness;
 mod holds;
+mod http_api;
 mod isolation;
 mod jobs;
 mod managed_redis;

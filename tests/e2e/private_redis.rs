@@ -17,7 +17,7 @@ use crate::harness::{Launcher, Running, eventually, get};
 /// Settings for `ritmo up` on free ports, with the account `shop`.
 pub fn launcher(sandbox: &Sandbox) -> Launcher {
     let mut launcher = Launcher::new(sandbox);
-    for service in ["coordinator", "proxy", "telemetry"] {
+    for service in ["coordinator", "proxy", "api", "telemetry"] {
         launcher.set(&format!("{service}.listen"), "127.0.0.1:0");
     }
     launcher.set("accounts.shop.provider", "zapster").set("accounts.shop.instance", "007");

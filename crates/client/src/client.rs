@@ -24,7 +24,11 @@ pub type AdminClient = admin_client::AdminClient<Transport>;
 /// On first use it connects, and starts to follow the coordinators' addresses and health. Its tasks
 /// end when the last clone and the last permit are dropped.
 #[derive(Clone)]
-pub struct Client(Arc<CloseOnDrop>);
+pub struct Client {
+    streams: Arc<CloseOnDrop>,
+    /// Takes the place of the builder's key in unary calls.
+    on_behalf_of: Option<Credentials>,
+}
 
 /// Background tasks hold the streams too, so the last client to go has to end them.
 struct CloseOnDrop(Arc<Streams>);
@@ -62,10 +66,12 @@ impl Builder {
             return Err(Invalid::new("coordinator.urls", "is empty").into());
         }
         let seeds = self.urls.iter().map(|url| Seed::new(url, self.tls.as_ref()));
-        let credentials = Credentials(self.api_key.as_deref().map(bearer).transpose()?);
+        let key = self.api_key.as_deref().map(bearer).transpose()?;
+        let credentials = Credentials { key, is_required: false };
         let coordinators =
             Coordinators::new(seeds.collect::<Result<_, _>>()?, credentials, runtime);
-        Ok(Client(Arc::new(CloseOnDrop(Streams::new(coordinators).into()))))
+        let streams = Arc::new(CloseOnDrop(Streams::new(coordinators).into()));
+        Ok(Client { streams, on_behalf_of: None })
     }
 }
 
@@ -86,6 +92,14 @@ impl Client {
     pub fn builder(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Builder {
         let urls = urls.into_iter().map(|url| url.as_ref().to_owned()).collect();
         Builder { urls, api_key: None, tls: None }
+    }
+
+    /// For a server that passes on its callers' requests: a client on the same connections that
+    /// shows `key`, or none, in all its calls but those for permits. With `is_required`, even
+    /// coordinators that ask for no keys refuse a call unless they know its key.
+    pub fn on_behalf_of(&self, key: Option<&str>, is_required: bool) -> Result<Self, Error> {
+        let credentials = Credentials { key: key.map(bearer).transpose()?, is_required };
+        Ok(Self { streams: self.streams.clone(), on_behalf_of: Some(credentials) })
     }
 
     /// Waits for a permit, once awaited. Dropping the future cancels the wait.
@@ -127,14 +141,15 @@ impl Client {
         F: Future<Output = Result<T, Status>>,
     {
         let attempt = |remote: Arc<Remote>| {
-            call(remote.transport.clone())
+            let other = self.on_behalf_of.clone().map(|other| remote.transport_of(other));
+            call(other.unwrap_or_else(|| remote.transport.clone()))
                 .map_err(move |status| FailedTry::of_unary(&remote, status))
         };
         self.streams().coordinators.call(fastrand::u64(..), attempt).await
     }
 
     pub(crate) fn streams(&self) -> &Arc<Streams> {
-        &self.0.0
+        &self.streams.0
     }
 }
 

@@ -109,6 +109,9 @@ impl From<Fault> for Status {
                     "belongs to other content",
                 );
             }),
+            Fault::Store(_) => {
+                _ = details.set_error_info(Cause::Redis.as_str_name(), "ritmo", HashMap::new())
+            }
             _ => {}
         }
         Self::with_error_details(fault.code(), fault.to_string(), details)

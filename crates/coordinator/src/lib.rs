@@ -110,6 +110,9 @@ impl Coordinator {
         let key = header
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
             .map(|(_, key)| key);
+        if self.keys.is_empty() && metadata.contains_key(ritmo_proto::KEY_REQUIRED) {
+            return Err(ritmo_core::access::Denied::UnknownKey.into());
+        }
         Ok(self.keys.allow(key, role)?)
     }
 

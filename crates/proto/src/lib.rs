@@ -8,6 +8,9 @@ tonic::include_proto!("ritmo.v1");
 /// The encoded `FileDescriptorSet` of the API, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// Metadata with which a call is refused unless its key is known, even where no keys are asked for.
+pub const KEY_REQUIRED: &str = "ritmo-key-required";
+
 impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Message").field("priority", &self.priority()).finish_non_exhaustive()

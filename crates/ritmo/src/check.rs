@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::Result;
+use ritmo_api::documents::status::{CheckDocument, severity};
 use ritmo_core::{Invalid, access::Role};
 use ritmo_proto::{CheckRequest, Finding, Severity};
 use ritmo_worker::check_accounts;
@@ -43,7 +44,7 @@ pub async fn run(
         Err(error) => report.add("config", Err::<&str, _>(error)),
     }
     report.print(json)?;
-    Ok(if report.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if report.document().ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 #[derive(Default)]
@@ -109,9 +110,9 @@ impl Report {
         }
         for listener in config.listeners() {
             self.add(&format!("{}.listen", listener.service), describe(listener).map_err(blame));
-        }
-        if let Some(exposure) = config.proxy_exposure() {
-            self.note("proxy.tls", Severity::Warning, exposure);
+            if let Some(exposure) = listener.exposure() {
+                self.note(&format!("{}.tls", listener.service), Severity::Warning, exposure);
+            }
         }
     }
 
@@ -164,29 +165,20 @@ impl Report {
         }
     }
 
-    fn is_ok(&self) -> bool {
-        self.0.iter().all(|finding| finding.severity() != Severity::Error)
+    fn document(&self) -> CheckDocument {
+        self.0.as_slice().into()
     }
 
     fn print(&self, json: bool) -> std::io::Result<()> {
-        let word = |finding: &Finding| match finding.severity() {
-            Severity::Unspecified => "ok",
-            Severity::Warning => "warning",
-            Severity::Error => "error",
-        };
         if json {
-            let findings = self.0.iter().map(|finding| {
-                json!({ "subject": finding.subject, "severity": word(finding), "detail": finding.detail })
-            });
-            let findings = findings.collect::<Vec<_>>();
-            return writeln!(stdout(), "{}", json!({ "ok": self.is_ok(), "findings": findings }));
+            return writeln!(stdout(), "{}", json!(self.document()));
         }
         let width = self.0.iter().map(|finding| finding.subject.chars().count()).max().unwrap_or(0);
         self.0.iter().try_for_each(|finding| {
             writeln!(
                 stdout(),
                 "{:7}  {:width$}  {}",
-                word(finding),
+                severity(finding),
                 finding.subject,
                 finding.detail
             )
@@ -196,8 +188,6 @@ impl Report {
 
 fn describe(listener: Listener) -> Result<String, Invalid> {
     let guard = listener.guard()?;
-    if let Some(tls) = listener.tls {
-        tls.for_http().map_err(|fault| fault.within("tls").within(listener.service))?;
-    }
+    listener.http_tls()?;
     Ok(format!("{}, guarded by {guard}", listener.address))
 }

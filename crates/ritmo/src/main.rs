@@ -47,13 +47,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a coordinator, a worker and the proxy in one process
+    /// Run a coordinator, a worker, the proxy and the HTTP API in one process
     Up(DataDir),
     /// Run a coordinator, which grants permits and keeps the outbox
     Coordinator,
     /// Run a worker, which sends the jobs of the configured accounts
     Worker,
-    /// Run the proxy, which paces any HTTP client
+    /// Run the proxy, which paces any HTTP client, and the HTTP API
     Proxy,
     #[command(flatten)]
     Client(Box<client_commands::Command>),

@@ -52,6 +52,11 @@ those that their own listeners need, so the admin key never reaches them.
 {{- if $tls.existingSecret }}{{ $_ := set $config.client "ca_file" $ca }}{{ end -}}
 {{- if $tls.mutual }}{{ $_ := merge $config.client $identity }}{{ end -}}
 
+{{- if eq $component "proxy" -}}
+  {{- $_ := set $config "api" (mergeOverwrite (deepCopy $config.proxy) (dict "listen" "0.0.0.0:7424")) -}}
+  {{- if $tls.mutual }}{{ $_ := set $config.api.tls "client_ca_file" $ca }}{{ end -}}
+{{- end -}}
+
 {{- if eq $component "coordinator" -}}
   {{- if $tls.mutual }}{{ $_ := set $config.coordinator.tls "client_ca_file" $ca }}{{ end -}}
   {{- $redis := dict "url" ($.Values.redis.url | default (printf "redis://%s:6379" (include "ritmo.host" (list $ "redis")))) -}}

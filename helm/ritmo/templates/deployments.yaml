@@ -63,6 +63,7 @@ spec:
             - {name: grpc, containerPort: 7420}
             {{- else if eq $component "proxy" }}
             - {name: proxy, containerPort: 7421}
+            - {name: api, containerPort: 7424}
             {{- end }}
             - {name: telemetry, containerPort: 7422}
           # Liveness holds while Redis is away, since a restart would mend nothing.

@@ -14,7 +14,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
     {{- if ne $component "worker" }}
-    - ports: [{port: {{ eq $component "proxy" | ternary 7421 7420 }}}]
+    - ports: {{ eq $component "proxy" | ternary "[{port: 7421}, {port: 7424}]" "[{port: 7420}]" }}
       from:
         - podSelector:
             matchLabels:

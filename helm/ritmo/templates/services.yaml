@@ -24,4 +24,5 @@ spec:
     {{- include "ritmo.selector" (list . "proxy") | nindent 4 }}
   ports:
     - {name: proxy, port: 7421, targetPort: proxy}
+    - {name: api, port: 7424, targetPort: api}
 {{- end }}

@@ -4,6 +4,7 @@ mod api;
 mod collector;
 mod fleet;
 mod http;
+mod http_api;
 mod launcher;
 mod scripted;
 mod server;
@@ -15,6 +16,7 @@ pub use self::{
     collector::Collector,
     fleet::{ACCOUNT, Fleet, TOKEN, most_in_window},
     http::{get, request, send_through},
+    http_api::HttpApi,
     launcher::{Finished, Launcher, Running},
     scripted::{Scripted, reply},
     server::Server,

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, ops::Deref};
 
 use ritmo_testkit::{Port, eventually};
 
-use super::{Api, Launcher, Running, get};
+use super::{Api, HttpApi, Launcher, Running, get};
 
 pub struct Server {
     running: Running,
@@ -12,18 +12,22 @@ pub struct Server {
     pub launcher: Launcher,
     role: &'static str,
     port: Port,
+    http_api: Port,
     telemetry: Port,
 }
 
 impl Server {
     /// Starts `ritmo ROLE` without waiting for it.
     pub fn spawn(launcher: &Launcher, role: &'static str) -> Self {
-        let (port, telemetry) = (Port::reserve(), Port::reserve());
+        let [port, http_api, telemetry] = [(); 3].map(|()| Port::reserve());
         let mut launcher = launcher.with("telemetry.listen", telemetry.address());
         if role != "worker" {
             launcher.set(&format!("{role}.listen"), port.address());
         }
-        Self { running: launcher.spawn(&[role]), launcher, role, port, telemetry }
+        if role == "proxy" {
+            launcher.set("api.listen", http_api.address());
+        }
+        Self { running: launcher.spawn(&[role]), launcher, role, port, http_api, telemetry }
     }
 
     /// Starts `ritmo ROLE`, and waits until it is ready.
@@ -57,6 +61,11 @@ impl Server {
     /// A new connection to a coordinator.
     pub fn api(&self) -> Api {
         Api::new(self.url())
+    }
+
+    /// The HTTP API beside a proxy.
+    pub fn http_api(&self) -> HttpApi {
+        HttpApi::new(format!("http://{}", self.http_api.address()))
     }
 
     pub fn telemetry_url(&self, path: &str) -> String {

@@ -5,6 +5,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use http::Uri;
 use hyper_util::rt::TokioIo;
 use ritmo_core::Invalid;
+use ritmo_proto::KEY_REQUIRED;
 use tokio::{
     net::{TcpStream, lookup_host},
     sync::Notify,
@@ -27,13 +28,20 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A connection to one coordinator that adds the API key and the trace context to each call.
 pub type Transport = InterceptedService<Channel, Credentials>;
 
-#[derive(Clone)]
-pub struct Credentials(pub(crate) Option<AsciiMetadataValue>);
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub(crate) key: Option<AsciiMetadataValue>,
+    /// A coordinator that asks for no keys is to check this one all the same.
+    pub(crate) is_required: bool,
+}
 
 impl Interceptor for Credentials {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(key) = &self.0 {
+        if let Some(key) = &self.key {
             request.metadata_mut().insert("authorization", key.clone());
+        }
+        if self.is_required {
+            request.metadata_mut().insert(KEY_REQUIRED, AsciiMetadataValue::from_static("true"));
         }
         let parent = trace::traceparent(&Span::current());
         if let Some(parent) = parent.parse().ok().filter(|_| !parent.is_empty()) {
@@ -100,9 +108,9 @@ impl Seed {
             socket.set_nodelay(true).map(|()| TokioIo::new(socket))
         });
         let channel = self.endpoint.connect_with_connector_lazy(connect);
-        let transport = InterceptedService::new(channel, credentials);
+        let transport = InterceptedService::new(channel.clone(), credentials);
         let (url, salt) = (self.url.clone(), shared_hash(address));
-        Remote { url, address, transport, check_now: Notify::new(), salt }
+        Remote { url, address, transport, channel, check_now: Notify::new(), salt }
     }
 }
 
@@ -111,11 +119,17 @@ pub(crate) struct Remote {
     pub(crate) url: Arc<str>,
     pub(crate) address: SocketAddr,
     pub(crate) transport: Transport,
+    channel: Channel,
     pub(super) check_now: Notify,
     salt: u64,
 }
 
 impl Remote {
+    /// The same connection, under someone else's credentials.
+    pub(crate) fn transport_of(&self, credentials: Credentials) -> Transport {
+        InterceptedService::new(self.channel.clone(), credentials)
+    }
+
     /// Rendezvous hashing: a key goes to the coordinator that weighs most for it. Every client
     /// picks the same one for a budget, which lets a coordinator batch the budget's Redis calls.
     pub(super) fn weight(&self, key: u64) -> u64 {

@@ -136,7 +136,7 @@ mod tests {
         let mut answer = |url, ports: &[u16]| {
             let seed = Seed::new(url, None).unwrap();
             let addresses = Vec::from_iter(ports.iter().map(|port| ([127, 0, 0, 1], *port).into()));
-            view.set_addresses(&seed.url, &addresses, |at| seed.connect(at, Credentials(None)))
+            view.set_addresses(&seed.url, &addresses, |at| seed.connect(at, Credentials::default()))
         };
         let first = answer("http://a", &[1, 2]);
         answer("http://b", &[4]);

@@ -3,15 +3,15 @@
 use std::{env, process::ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
+use ritmo_api::documents::budgets::{Ordered, Released};
 use ritmo_client::Client;
 use ritmo_core::{BudgetId, Fingerprint, Limit};
 use ritmo_proto::{
     Budget, BudgetStatus, PauseRequest, ResumeRequest, SetLimitRequest, Target, budget::Owner,
     target::Kind,
 };
-use serde_json::json;
 
-use super::{json, output::Output, words};
+use super::{output::Output, words};
 
 const NO_ACCOUNT: &str = "A budget that has no account";
 
@@ -117,7 +117,7 @@ impl Which {
     ) -> Result<ExitCode> {
         let budget = budget.unwrap_or_default();
         let name = words::inert(self.account.as_ref().unwrap_or(&budget.id));
-        out.result(&json!({ "budget": json::budget(&budget) }), text(&name, &budget))?;
+        out.result(&Ordered::from(&budget), text(&name, &budget))?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -131,7 +131,7 @@ impl Resume {
         let response = client.admin(|mut admin| async move { admin.resume(request.clone()).await });
         let accounts = response.await?.into_inner().accounts;
         let text = format!("Resumed {}.", words::count(accounts.len() as u64, "held account"));
-        out.result(&json!({ "accounts": accounts }), text)?;
+        out.result(&Released { accounts }, text)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -4,6 +4,7 @@ use std::{env, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use ritmo_api::documents::jobs::{Changed, JobDocument};
 use ritmo_client::Client;
 use ritmo_core::{bounds, message};
 use ritmo_proto::{
@@ -13,7 +14,6 @@ use ritmo_proto::{
 use serde_json::json;
 
 use super::{
-    json,
     output::{Output, warn},
     words::{self, Table},
 };
@@ -88,7 +88,7 @@ impl Jobs {
                 let response =
                     client.outbox(|mut api| async move { api.get(request.clone()).await });
                 let job = response.await?.into_inner().job.unwrap_or_default();
-                out.result(&json::job(&job), details(&job).trim_end())?;
+                out.result(&JobDocument::from(&job), details(&job).trim_end())?;
             }
             Self::Retry { which, by } => {
                 let (asked, jobs) = which.build()?;
@@ -150,7 +150,7 @@ fn user() -> String {
 /// Fails if a job that was named by id stayed as it was.
 fn report(changed: u64, asked: u64, [done, states]: [&str; 2], out: &Output) -> Result<ExitCode> {
     let text = format!("{} {done}.", words::count(changed, "job"));
-    out.result(&json!({ "changed": changed }), text)?;
+    out.result(&Changed { changed }, text)?;
     if changed == 0 && asked == 0 {
         warn(format!("No job that can be {done} matches; `ritmo jobs list` shows what there is."));
     }
@@ -193,7 +193,7 @@ async fn list(filter: ritmo_proto::Filter, most: u64, client: &Client, out: &Out
         page.jobs.truncate(left.min(page.jobs.len() as u64) as usize);
         left -= page.jobs.len() as u64;
         if out.json {
-            documents.extend(page.jobs.iter().map(json::job))?;
+            documents.extend(page.jobs.iter().map(JobDocument::from))?;
         } else if !page.jobs.is_empty() {
             out.write_unwrapped(
                 &table.lines(head.take().into_iter().chain(page.jobs.into_iter().map(row))),

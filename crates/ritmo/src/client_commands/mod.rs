@@ -2,7 +2,6 @@
 
 mod budgets;
 mod jobs;
-mod json;
 mod output;
 mod send;
 mod status;

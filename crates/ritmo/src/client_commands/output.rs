@@ -6,7 +6,8 @@ use std::{
     io::{self, Write},
 };
 
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::words;
 
@@ -55,12 +56,12 @@ impl Output {
     }
 
     /// The command's result, if it is wanted as JSON.
-    pub fn document(&self, document: &Value) -> io::Result<()> {
+    pub fn document(&self, document: &impl Serialize) -> io::Result<()> {
         if self.json { self.write(&(encode(document) + "\n")) } else { Ok(()) }
     }
 
     /// The command's result, in the form that is wanted.
-    pub fn result(&self, document: &Value, text: impl Display) -> io::Result<()> {
+    pub fn result(&self, document: &impl Serialize, text: impl Display) -> io::Result<()> {
         if self.json { self.document(document) } else { self.say(text) }
     }
 
@@ -77,7 +78,7 @@ pub struct List<'a> {
 }
 
 impl List<'_> {
-    pub fn extend(&mut self, items: impl Iterator<Item = Value>) -> io::Result<()> {
+    pub fn extend(&mut self, items: impl Iterator<Item = impl Serialize>) -> io::Result<()> {
         for item in items {
             self.pending.extend([self.separator, &encode(&item)]);
             self.separator = ",\n";
@@ -97,9 +98,9 @@ pub fn warn(line: impl Display) {
 }
 
 /// JSON escapes only the ASCII controls by itself, and it is often read in a terminal.
-fn encode(value: &Value) -> String {
+fn encode(value: &impl Serialize) -> String {
     let mut json = String::new();
-    for c in value.to_string().chars() {
+    for c in json!(value).to_string().chars() {
         if words::steers_a_terminal(c) {
             let _ = write!(json, "\\u{:04x}", u32::from(c));
         } else {

@@ -7,12 +7,12 @@ use std::{
 };
 
 use anyhow::Result;
+use ritmo_api::documents::status::StatusDocument;
 use ritmo_client::{Client, Error};
-use ritmo_proto::{AccountStatus, Cause, StatusRequest};
-use serde_json::{Value, json};
+use ritmo_proto::{AccountStatus, Cause, StatusRequest, StatusResponse};
+use serde_json::json;
 
 use super::{
-    json,
     output::Output,
     words::{self, Table},
 };
@@ -36,8 +36,8 @@ impl Status {
         loop {
             let (document, mut text) = match fetch(client, &account).await {
                 Ok(accounts) => {
-                    let documents = Value::from_iter(accounts.iter().map(json::account));
-                    (json!({ "accounts": documents }), overview(&accounts))
+                    let text = overview(&accounts);
+                    (json!(StatusDocument::from(&StatusResponse { accounts })), text)
                 }
                 // An outage is what someone who watches wants to see the end of.
                 Err(Error::Unavailable(why)) if self.watch => {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use jiff::tz::TimeZone;
 use prost_types::Timestamp;
+pub use ritmo_api::documents::budgets::limit;
 use ritmo_proto::{BudgetStatus, Counts, LimitStatus};
 
 /// Controls, and the marks that reorder or break a line.
@@ -84,15 +85,6 @@ pub fn time(time: Option<Timestamp>) -> String {
     let time = time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
     let local = time.map(|time| time.to_zoned(TimeZone::system()));
     local.map(|time| time.strftime("%F %T%:z").to_string()).unwrap_or_default()
-}
-
-/// `3/1s`.
-pub fn limit(limit: &LimitStatus) -> String {
-    let window = std::time::Duration::from_millis((limit.window_seconds * 1e3).round() as u64);
-    match ritmo_core::Limit::new(limit.requests.into(), window) {
-        Ok(limit) => limit.to_string(),
-        Err(_) => format!("{}/{}s", limit.requests, limit.window_seconds),
-    }
 }
 
 /// `3/1s (provider), 500/1h (operator)`.

@@ -45,7 +45,7 @@ pub struct ClientConfig {
     api_key: Option<SecretString>,
     api_key_file: Option<PathBuf>,
     ca_file: Option<PathBuf>,
-    cert_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
     key_file: Option<PathBuf>,
 }
 

@@ -1,8 +1,13 @@
 //! Where servers listen, and the rule that keeps them closed.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+};
 
+use ritmo_api::Entry;
 use ritmo_core::Invalid;
+use rustls::ServerConfig;
 use serde::Deserialize;
 
 use super::{Config, TlsConfig};
@@ -46,7 +51,7 @@ impl TryFrom<String> for Listen {
     }
 }
 
-/// One of the three servers.
+/// One of the servers.
 #[derive(Clone, Copy)]
 pub struct Listener<'a> {
     /// Its section of the config.
@@ -62,10 +67,32 @@ impl Listener<'_> {
         self.address.ip().to_canonical().is_loopback()
     }
 
+    fn is_mutual(&self) -> bool {
+        self.tls.is_some_and(|tls| tls.client_ca_file.is_some())
+    }
+
+    /// The warning for a server that takes secrets from the network without TLS. It is no fault,
+    /// since a mesh or an ingress may encrypt for it.
+    pub fn exposure(&self) -> Option<String> {
+        let service = self.service;
+        let takes_tokens = matches!(service, "proxy" | "api");
+        (takes_tokens && self.keyed && self.tls.is_none() && !self.is_loopback()).then(|| {
+            format!(
+                "the {service} is off loopback without TLS, so providers' tokens and API keys \
+                 reach it in clear text; set [{service}.tls] unless the network encrypts them"
+            )
+        })
+    }
+
+    /// Its TLS settings, as an HTTP server takes them.
+    pub fn http_tls(&self) -> Result<Option<Arc<ServerConfig>>, Invalid> {
+        let tls = self.tls.map(|tls| tls.for_http().map(Arc::new)).transpose();
+        tls.map_err(|fault| fault.within("tls").within(self.service))
+    }
+
     /// Says who may call it, or refuses a listener that anyone on the network could use.
     pub fn guard(&self) -> Result<&'static str, Invalid> {
-        let mutual = self.tls.is_some_and(|tls| tls.client_ca_file.is_some());
-        match (self.keyed, mutual) {
+        match (self.keyed, self.is_mutual()) {
             (true, true) => Ok("API keys and mutual TLS"),
             (true, false) => Ok("API keys"),
             (false, true) => Ok("mutual TLS"),
@@ -89,8 +116,13 @@ impl Listener<'_> {
 }
 
 impl Config {
-    pub fn listeners(&self) -> [Listener<'_>; 3] {
-        [self.coordinator_listener(), self.proxy_listener(), self.telemetry_listener()]
+    pub fn listeners(&self) -> [Listener<'_>; 4] {
+        [
+            self.coordinator_listener(),
+            self.proxy_listener(),
+            self.api_listener(),
+            self.telemetry_listener(),
+        ]
     }
 
     pub fn coordinator_listener(&self) -> Listener<'_> {
@@ -101,14 +133,19 @@ impl Config {
         self.listener("proxy", self.proxy.listen, self.proxy.tls.as_ref())
     }
 
-    /// The warning for a proxy that serves the network without TLS. It is no fault, since a mesh or
-    /// an ingress may encrypt for it.
-    pub fn proxy_exposure(&self) -> Option<&'static str> {
-        let proxy = self.proxy_listener();
-        (proxy.keyed && proxy.tls.is_none() && !proxy.is_loopback()).then_some(
-            "the proxy is off loopback without TLS, so providers' tokens and API keys reach it \
-             in clear text; set [proxy.tls] unless the network encrypts them",
-        )
+    pub fn api_listener(&self) -> Listener<'_> {
+        self.listener("api", self.api.listen, self.api.tls.as_ref())
+    }
+
+    pub fn api_entry(&self) -> Entry {
+        let api = self.api_listener();
+        match () {
+            () if api.keyed => Entry::Key,
+            () if api.is_mutual() => Entry::Certificate,
+            // It would lend this process's certificate to everyone on the machine.
+            () if self.client.cert_file.is_some() => Entry::Key,
+            () => Entry::Loopback,
+        }
     }
 
     pub fn telemetry_listener(&self) -> Listener<'_> {

@@ -32,6 +32,7 @@ pub struct Config {
     pub outbox: OutboxConfig,
     pub worker: WorkerConfig,
     pub proxy: ProxyConfig,
+    pub api: ApiConfig,
     pub telemetry: TelemetryConfig,
     pub shutdown: ShutdownConfig,
     pub providers: BTreeMap<String, ProviderConfig>,
@@ -95,6 +96,19 @@ impl Default for ProxyConfig {
     fn default() -> Self {
         // Under the 30 s after which many HTTP clients give up.
         Self { listen: Listen::loopback(7421), max_wait: Duration::from_secs(25), tls: None }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApiConfig {
+    pub listen: Listen,
+    pub tls: Option<TlsConfig>,
+}
+
+impl Default for ApiConfig {
+    fn default() -> Self {
+        Self { listen: Listen::loopback(7424), tls: None }
     }
 }
 

@@ -179,17 +179,17 @@ fn a_file_saved_on_windows_reads_the_same() {
 #[test]
 fn a_listener_off_loopback_needs_keys_or_mutual_tls() {
     // Nothing is bound here.
-    let open =
-        ["coordinator", "proxy", "telemetry"].map(|part| format!("{part}.listen = '[::]:1'\n"));
+    let open = ["coordinator", "proxy", "api", "telemetry"]
+        .map(|part| format!("{part}.listen = '[::]:1'\n"));
     let guards = |more: &str| {
         let config = load(open.concat() + more, &[]).unwrap();
         config.listeners().map(|listener| listener.guard().is_ok())
     };
-    assert_eq!(guards(""), [false; 3]);
-    assert_eq!(guards("auth.keys.a = { key = 'k', roles = ['admin'] }"), [true; 3]);
+    assert_eq!(guards(""), [false; 4]);
+    assert_eq!(guards("auth.keys.a = { key = 'k', roles = ['admin'] }"), [true; 4]);
     let tls = "[proxy.tls]\ncert_file = 'c'\nkey_file = 'k'\n";
-    assert_eq!(guards(tls), [false; 3]);
-    assert_eq!(guards(&format!("{tls}client_ca_file = 'ca'")), [false, true, false]);
+    assert_eq!(guards(tls), [false; 4]);
+    assert_eq!(guards(&format!("{tls}client_ca_file = 'ca'")), [false, true, false, false]);
 }
 
 #[test]
@@ -218,7 +218,7 @@ fn a_client_without_a_key_of_its_own_takes_one_with_its_role() {
 fn only_a_proxy_off_loopback_without_tls_is_warned_of() {
     let warned = |proxy: &str| {
         let toml = format!("auth.keys.a = {{ key = 'k', roles = ['admin'] }}\n[proxy]\n{proxy}");
-        load(toml, &[]).unwrap().proxy_exposure().is_some()
+        load(toml, &[]).unwrap().proxy_listener().exposure().is_some()
     };
     assert!(warned("listen = '[::]:1'"));
     assert!(!warned("listen = '[::1]:1'"));

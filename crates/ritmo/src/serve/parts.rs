@@ -1,9 +1,10 @@
 //! Builds the parts of a process from its config, and ends them in order.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::net::SocketAddr;
 
 use anyhow::{Result, anyhow};
 use prometheus_client::registry::Registry;
+use ritmo_api::ApiSettings;
 use ritmo_client::Client;
 use ritmo_coordinator::{Coordinator, Settings};
 use ritmo_core::{
@@ -32,6 +33,7 @@ use crate::{
 pub struct Parts {
     pub coordinator: bool,
     pub worker: bool,
+    /// The proxy, and the HTTP API beside it.
     pub proxy: bool,
 }
 
@@ -52,7 +54,7 @@ impl Stage {
 /// The parts of one process, while they serve.
 #[derive(Default)]
 pub struct Running {
-    /// The worker and the proxy. They need a coordinator to hand their last results to.
+    /// The worker, the proxy and the API. They need a coordinator to hand their last results to.
     senders: Stage,
     coordinator: Stage,
     client: Option<Client>,
@@ -103,20 +105,28 @@ impl Running {
                 running.add_sender("worker", worker.ready(), async move { worker.run(stop).await });
             }
             if parts.proxy {
-                let tls = config.proxy.tls.as_ref().map(|tls| tls.for_http().map(Arc::new));
-                let tls = tls.transpose().map_err(|fault| fault.within("proxy.tls"))?;
+                let tls = config.proxy_listener().http_tls()?;
                 let settings =
                     ProxySettings { keys: keys.clone(), tls, max_wait: config.proxy.max_wait };
                 let proxy =
                     Proxy::new(client.clone(), &providers, settings, &metrics, &mut registry)?;
                 let (listener, _) = ports.bind(config.proxy_listener())?;
-                if let Some(exposure) = config.proxy_exposure() {
-                    tracing::warn!("{exposure}");
-                }
                 let stop = running.senders.stop.clone();
                 running.add_sender("proxy", proxy.ready(), async move {
                     proxy.serve(listener, stop).await
                 });
+                let settings = ApiSettings {
+                    entry: config.api_entry(),
+                    tls: config.api_listener().http_tls()?,
+                };
+                let (listener, _) = ports.bind(config.api_listener())?;
+                let api = ritmo_api::serve(
+                    client.clone(),
+                    settings,
+                    listener,
+                    running.senders.stop.clone(),
+                );
+                running.add_sender("api", client.ready(), api);
             }
             running.client = Some(client);
         }
@@ -249,6 +259,9 @@ impl Ports {
         };
         let (socket, bound) = bind()
             .map_err(|error| listener.fault(format!("cannot listen on {address}: {error}")))?;
+        if let Some(exposure) = listener.exposure() {
+            tracing::warn!("{exposure}");
+        }
         self.0.push((listener.service, bound));
         Ok((socket, bound))
     }

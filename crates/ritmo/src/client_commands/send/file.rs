@@ -3,6 +3,7 @@
 use std::{cell::Cell, fs::File, io, path::Path, process::ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
+use ritmo_api::documents::{jobs::CountsDocument, messages::MessageDocument};
 use ritmo_client::{Client, Error};
 use ritmo_core::bounds;
 use ritmo_files::{Checked, Options, Row};
@@ -18,7 +19,6 @@ use super::{
     warn_of_expiry, warn_of_no_coordinator,
 };
 use crate::client_commands::{
-    json,
     output::{Output, warn},
     status, words,
 };
@@ -112,7 +112,7 @@ fn show(checked: &mut Checked, document: &Value, out: &Output) -> Result<ExitCod
     if out.json {
         let mut list = out.list("messages");
         while !rows.is_empty() && !out.is_closed() {
-            list.extend(rows.iter().map(|row| json::message(&row.message)))?;
+            list.extend(rows.iter().map(|row| MessageDocument::from(&row.message)))?;
             rows = chunks.read()?;
         }
         list.end(document)?;
@@ -167,7 +167,7 @@ async fn deliver(
     if progress::total(&counts) != count || (checked.summary.own_keys > 0 && already_there > 0) {
         counts = progress::follow_jobs(queue.client, queue.job_ids(checked).await?).await?;
     }
-    document["counts"] = json::counts(&counts);
+    document["counts"] = json!(CountsDocument::from(&counts));
     out.result(&document, format!("Finished: {}.", words::tally(&counts)))?;
     conclude(queue, &counts, count)
 }

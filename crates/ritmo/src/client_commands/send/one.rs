@@ -3,6 +3,7 @@
 use std::{cell::Cell, error::Error as _, iter::successors, process::ExitCode};
 
 use anyhow::{Result, bail};
+use ritmo_api::documents::messages::{EnqueuedDocument, MessageDocument};
 use ritmo_client::{Client, Error};
 use ritmo_core::{bounds, message};
 use ritmo_proto::{EnqueueRequest, Enqueued, Job, JobState, Message, Outcome};
@@ -10,7 +11,7 @@ use serde_json::json;
 use tonic::{ConnectError, Status};
 
 use super::{Send, interruptible, progress, queue, warn_of_expiry, warn_of_no_coordinator};
-use crate::client_commands::{jobs, json, output::Output, words};
+use crate::client_commands::{jobs, output::Output, words};
 
 pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode> {
     let given = |option: &Option<String>| option.clone().unwrap_or_default();
@@ -38,7 +39,7 @@ pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode
     }
 
     let Enqueued { job_id, already_there } = enqueue(&request, &key, client).await?;
-    let mut document = json!({ "job_id": job_id, "already_there": already_there });
+    let mut document = EnqueuedDocument { job_id: job_id.clone(), already_there, job: None };
     let id = words::argument(&job_id);
     let follow = async {
         if already_there {
@@ -52,7 +53,7 @@ pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode
             return Ok(ExitCode::SUCCESS);
         }
         let job = progress::follow_job(client, &args.account, &job_id).await?;
-        document["job"] = json::job(&job);
+        document.job = Some((&job).into());
         out.document(&document)?;
         conclude(&job, out)
     };
@@ -90,7 +91,7 @@ async fn dry_run(request: &EnqueueRequest, client: &Client, out: &Output) -> Res
         }
         Err(error) => return Err(error.into()),
     };
-    let messages = Vec::from_iter(request.messages.iter().map(json::message));
+    let messages = Vec::from_iter(request.messages.iter().map(MessageDocument::from));
     let document = json!({ "dry_run": true, "messages": messages, "already_there": already_there });
     let verdict = match already_there {
         Some(true) => "Its key already has this job.",

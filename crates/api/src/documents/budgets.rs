@@ -1,0 +1,101 @@
+//! Budgets, and an operator's orders for them.
+
+use std::time::Duration;
+
+use ritmo_core::Limit;
+use ritmo_proto::{BudgetStatus, LimitStatus};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::values::LimitSourceWord;
+
+/// How a budget is doing.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Budget)]
+pub struct BudgetDocument {
+    /// The provider, and the budget's name or the start of its token's SHA-256.
+    id: String,
+    /// Shortest window first.
+    limits: Vec<LimitDocument>,
+    /// An operator has paused it.
+    paused: bool,
+    /// What is left of a pause that the provider caused.
+    throttled_seconds: f64,
+}
+
+impl From<&BudgetStatus> for BudgetDocument {
+    fn from(budget: &BudgetStatus) -> Self {
+        Self {
+            id: budget.id.clone(),
+            limits: budget.limits.iter().map(LimitDocument::from).collect(),
+            paused: budget.paused,
+            throttled_seconds: budget.throttled_seconds,
+        }
+    }
+}
+
+/// One limit of a budget.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Limit)]
+pub struct LimitDocument {
+    /// Such as `3/1s`.
+    limit: String,
+    requests: u32,
+    window_seconds: f64,
+    source: LimitSourceWord,
+    /// Slots that are held now.
+    used: u32,
+    /// Slots that Ritmo leaves alone, for another program or after repeated 429s.
+    yielded: u32,
+}
+
+impl From<&LimitStatus> for LimitDocument {
+    fn from(status: &LimitStatus) -> Self {
+        Self {
+            limit: limit(status),
+            requests: status.requests,
+            window_seconds: status.window_seconds,
+            source: LimitSourceWord(status.source()),
+            used: status.used,
+            yielded: status.yielded,
+        }
+    }
+}
+
+/// `3/1s`.
+pub fn limit(limit: &LimitStatus) -> String {
+    let window = Duration::from_millis((limit.window_seconds * 1e3).round() as u64);
+    match Limit::new(limit.requests.into(), window) {
+        Ok(limit) => limit.to_string(),
+        Err(_) => format!("{}/{}s", limit.requests, limit.window_seconds),
+    }
+}
+
+/// An operator's cap.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewCap {
+    /// Up to four. A lower limit from the provider still binds. An empty list clears the cap.
+    #[schema(max_items = 4, examples(json!(["5/1s", "1000/1h"])))]
+    pub limits: Vec<String>,
+}
+
+/// The answer to a pause, a resume or a cap.
+#[derive(Serialize, ToSchema)]
+pub struct Ordered {
+    /// The budget afterwards.
+    budget: BudgetDocument,
+}
+
+impl From<&BudgetStatus> for Ordered {
+    fn from(budget: &BudgetStatus) -> Self {
+        Self { budget: budget.into() }
+    }
+}
+
+/// The end of all holds.
+#[derive(Serialize, ToSchema)]
+pub struct Released {
+    /// The accounts that were held.
+    pub accounts: Vec<String>,
+}

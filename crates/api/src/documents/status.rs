@@ -1,0 +1,127 @@
+//! How accounts and Redis are doing.
+
+use ritmo_proto::{AccountStatus, Finding, Severity, StatusRequest, StatusResponse};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{budgets::BudgetDocument, jobs::CountsDocument, values::CauseWord};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct StatusQuery {
+    /// Only this account.
+    account: Option<String>,
+}
+
+impl From<StatusQuery> for StatusRequest {
+    fn from(query: StatusQuery) -> Self {
+        Self { account: query.account.unwrap_or_default() }
+    }
+}
+
+/// How accounts are doing.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Status)]
+pub struct StatusDocument {
+    accounts: Vec<AccountStatusDocument>,
+}
+
+impl From<&StatusResponse> for StatusDocument {
+    fn from(status: &StatusResponse) -> Self {
+        Self { accounts: status.accounts.iter().map(AccountStatusDocument::from).collect() }
+    }
+}
+
+/// How one account is doing.
+#[derive(Serialize, ToSchema)]
+#[schema(as = AccountStatus)]
+pub struct AccountStatusDocument {
+    account: String,
+    provider: String,
+    /// Null, like `counts`, while Redis does not answer for this account.
+    budget: Option<BudgetDocument>,
+    counts: Option<CountsDocument>,
+    /// Over the last 10 seconds.
+    sent_per_second: f64,
+    /// How long the longest-waiting job that is due has waited.
+    oldest_wait_seconds: f64,
+    /// How long the queued jobs need.
+    drain_seconds: f64,
+    /// What holds them back, or null.
+    cause: Option<CauseWord>,
+    /// Why it is halted, or empty.
+    halt_reason: String,
+    /// What is wrong, a sentence each.
+    problems: Vec<String>,
+    /// How many workers serve it.
+    workers: u32,
+    /// The estimated time that each further message takes, without `bulk_gap`.
+    seconds_per_message: f64,
+    /// The mean of its `bulk_gap`, or 0.
+    bulk_gap_seconds: f64,
+}
+
+impl From<&AccountStatus> for AccountStatusDocument {
+    fn from(status: &AccountStatus) -> Self {
+        Self {
+            account: status.account.clone(),
+            provider: status.provider.clone(),
+            budget: status.budget.as_ref().map(BudgetDocument::from),
+            counts: status.counts.as_ref().map(CountsDocument::from),
+            sent_per_second: status.sent_per_second,
+            oldest_wait_seconds: status.oldest_wait_seconds,
+            drain_seconds: status.drain_seconds,
+            cause: CauseWord::of(status.cause()),
+            halt_reason: status.halt_reason.clone(),
+            problems: status.problems.clone(),
+            workers: status.workers,
+            seconds_per_message: status.seconds_per_message,
+            bulk_gap_seconds: status.bulk_gap_seconds,
+        }
+    }
+}
+
+/// What a check found.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Check)]
+pub struct CheckDocument {
+    /// No finding is an error.
+    pub ok: bool,
+    findings: Vec<FindingDocument>,
+}
+
+/// One fact.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Finding)]
+struct FindingDocument {
+    /// What was looked at, such as `durability`.
+    subject: String,
+    #[schema(pattern = "^(ok|warning|error)$")]
+    severity: &'static str,
+    /// What was found, and how to mend it.
+    detail: String,
+}
+
+impl From<&[Finding]> for CheckDocument {
+    fn from(findings: &[Finding]) -> Self {
+        let document = |finding: &Finding| FindingDocument {
+            subject: finding.subject.clone(),
+            severity: severity(finding),
+            detail: finding.detail.clone(),
+        };
+        Self {
+            ok: findings.iter().all(|finding| finding.severity() != Severity::Error),
+            findings: findings.iter().map(document).collect(),
+        }
+    }
+}
+
+/// `ok`, `warning` or `error`.
+pub fn severity(finding: &Finding) -> &'static str {
+    match finding.severity() {
+        Severity::Unspecified => "ok",
+        Severity::Warning => "warning",
+        Severity::Error => "error",
+    }
+}

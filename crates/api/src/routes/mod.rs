@@ -1,0 +1,78 @@
+//! The routes, a file for each subject.
+
+mod jobs;
+mod messages;
+mod orders;
+mod status;
+mod wait;
+
+use std::sync::LazyLock;
+
+use axum::{
+    Json, Router,
+    extract::{MatchedPath, Request},
+    middleware::{self, Next},
+    response::Response,
+    routing::get,
+};
+use http::{
+    HeaderValue, StatusCode,
+    header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS},
+};
+use ritmo_core::trace;
+use tracing::{Instrument, field::Empty};
+use utoipa::openapi::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{Shared, problem::Problem, spec};
+
+type Routes = OpenApiRouter<Shared>;
+
+/// Every operation of the OpenAPI document.
+pub fn all() -> Routes {
+    Routes::default()
+        .merge(messages::routes())
+        .merge(jobs::routes())
+        .merge(status::routes())
+        .merge(orders::routes())
+}
+
+pub fn router(shared: Shared) -> Router {
+    static SPEC: LazyLock<OpenApi> = LazyLock::new(spec::openapi);
+    let no_route = "there is no such route; /openapi.json lists them";
+    let no_method = "this route does not take that method";
+    Router::from(all())
+        .route("/openapi.json", get(async || Json(&*SPEC)))
+        .fallback(async move || Problem::new(StatusCode::NOT_FOUND, "no_route", no_route))
+        .method_not_allowed_fallback(async move || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "no_route", no_method)
+        })
+        .layer(middleware::from_fn(answer))
+        .with_state(shared)
+}
+
+/// Runs a request in its span, which names the route: a path may hold a secret or a number.
+async fn answer(request: Request, next: Next) -> Response {
+    let route = request.extensions().get().map_or("", MatchedPath::as_str);
+    let span = tracing::info_span!(
+        "api",
+        otel.name = format_args!("{} {route}", request.method()),
+        otel.kind = "server",
+        otel.status_code = Empty,
+        http.request.method = request.method().as_str(),
+        http.route = route,
+        http.response.status_code = Empty,
+    );
+    if let Some(parent) = request.headers().get(trace::HEADER).and_then(|it| it.to_str().ok()) {
+        trace::set_parent(&span, parent);
+    }
+    let mut response = next.run(request).instrument(span.clone()).await;
+    span.record("http.response.status_code", i64::from(response.status().as_u16()));
+    if response.status().is_server_error() {
+        span.record("otel.status_code", "ERROR");
+    }
+    let headers = response.headers_mut();
+    headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

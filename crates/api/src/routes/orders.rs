@@ -1,0 +1,83 @@
+//! Pauses, resumes and caps budgets.
+
+use axum::Json;
+use ritmo_client::Client;
+use ritmo_proto::{PauseRequest, ResumeRequest, SetLimitRequest, Target, target::Kind};
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::{
+    documents::budgets::{NewCap, Ordered, Released},
+    input::{Body, Path},
+    problem::Problem,
+    relay::Relay,
+};
+
+type OrderResult = Result<Json<Ordered>, Problem>;
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(pause_account))
+        .routes(routes!(resume_account))
+        .routes(routes!(limit_account))
+        .routes(routes!(resume_held))
+}
+
+/// Stops all sending on an account's budget
+#[utoipa::path(post, path = "/v1/accounts/{account}/pause", tag = "orders",
+    params(("account" = String, Path)),
+    responses((status = 200, body = Ordered, description = "The pause is durable.")))]
+async fn pause_account(relay: Relay, Path(account): Path<String>) -> OrderResult {
+    pause(&relay, Kind::Account(account)).await
+}
+
+/// Ends an account's pause, halts and hold
+#[utoipa::path(post, path = "/v1/accounts/{account}/resume", tag = "orders",
+    params(("account" = String, Path)),
+    responses((status = 200, body = Ordered, description = "Sending goes on.")))]
+async fn resume_account(relay: Relay, Path(account): Path<String>) -> OrderResult {
+    resume(&relay, Kind::Account(account)).await
+}
+
+/// Sets or clears the cap on an account's budget
+#[utoipa::path(put, path = "/v1/accounts/{account}/limit", tag = "orders",
+    params(("account" = String, Path)), request_body = NewCap,
+    responses((status = 200, body = Ordered, description = "The cap is durable.")))]
+async fn limit_account(
+    relay: Relay,
+    Path(account): Path<String>,
+    Body(cap): Body<NewCap>,
+) -> OrderResult {
+    limit(&relay, Kind::Account(account), cap).await
+}
+
+/// Lets every account go on that is held since Redis went back in time
+#[utoipa::path(post, path = "/v1/held/resume", tag = "orders",
+    responses((status = 200, body = Released, description = "Pauses and halts stay.")))]
+async fn resume_held(relay: Relay) -> Result<Json<Released>, Problem> {
+    let request = &ResumeRequest { held: true, ..ResumeRequest::default() };
+    let response = relay.admin(|mut admin| async move { admin.resume(request.clone()).await });
+    Ok(Json(Released { accounts: response.await?.into_inner().accounts }))
+}
+
+fn target(kind: Kind) -> Option<Target> {
+    Some(Target { kind: Some(kind) })
+}
+
+async fn pause(client: &Client, kind: Kind) -> OrderResult {
+    let request = &PauseRequest { target: target(kind) };
+    let response = client.admin(|mut admin| async move { admin.pause(request.clone()).await });
+    Ok(Json((&response.await?.into_inner().budget.unwrap_or_default()).into()))
+}
+
+async fn resume(client: &Client, kind: Kind) -> OrderResult {
+    let request = &ResumeRequest { target: target(kind), ..ResumeRequest::default() };
+    let response = client.admin(|mut admin| async move { admin.resume(request.clone()).await });
+    Ok(Json((&response.await?.into_inner().budget.unwrap_or_default()).into()))
+}
+
+async fn limit(client: &Client, kind: Kind, NewCap { limits }: NewCap) -> OrderResult {
+    let request = &SetLimitRequest { target: target(kind), limits };
+    let response = client.admin(|mut admin| async move { admin.set_limit(request.clone()).await });
+    Ok(Json((&response.await?.into_inner().budget.unwrap_or_default()).into()))
+}

@@ -1,0 +1,37 @@
+//! Says how accounts and Redis are doing.
+
+use axum::Json;
+use ritmo_proto::{CheckRequest, StatusRequest};
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::{
+    documents::status::{CheckDocument, StatusDocument, StatusQuery},
+    input::Query,
+    problem::Problem,
+    relay::Relay,
+};
+
+pub fn routes() -> Routes {
+    Routes::default().routes(routes!(get_status)).routes(routes!(check_redis))
+}
+
+/// Says how each account is doing, and what holds it back
+#[utoipa::path(get, path = "/v1/status", tag = "status", params(StatusQuery),
+    responses((status = 200, body = StatusDocument, description = "How they are doing.")))]
+async fn get_status(
+    relay: Relay,
+    Query(query): Query<StatusQuery>,
+) -> Result<Json<StatusDocument>, Problem> {
+    let request = &StatusRequest::from(query);
+    let response = relay.admin(|mut admin| async move { admin.status(request.clone()).await });
+    Ok(Json(response.await?.get_ref().into()))
+}
+
+/// Says whether Redis can keep the promises
+#[utoipa::path(get, path = "/v1/check", tag = "status",
+    responses((status = 200, body = CheckDocument, description = "What was found.")))]
+async fn check_redis(relay: Relay) -> Result<Json<CheckDocument>, Problem> {
+    let response = relay.admin(|mut admin| async move { admin.check(CheckRequest {}).await });
+    Ok(Json(response.await?.get_ref().findings.as_slice().into()))
+}
