@@ -14,7 +14,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     // symbolic links, as on Windows, has a plain file in its place.
     let folder = if Path::new("proto").is_dir() { "proto" } else { "../../proto" };
     println!("cargo::rerun-if-changed={folder}");
-    let descriptors = protox::compile(["ritmo/v1/admin.proto", "ritmo/v1/outbox.proto"], [folder])?;
+    let descriptors = protox::compile(
+        ["ritmo/v1/admin.proto", "ritmo/v1/outbox.proto", "ritmo/v1/replays.proto"],
+        [folder],
+    )?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     // A derived `Debug` would put numbers and texts into any log that prints a job.

@@ -30,6 +30,8 @@ mod outcomes;
 mod permits;
 mod private_redis;
 mod proxy;
+mod proxy_answers;
+mod proxy_retries;
 mod send_file;
 mod shutdown;
 mod telemetry;

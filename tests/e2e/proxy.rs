@@ -20,11 +20,11 @@ use tokio_rustls::{
 
 use crate::harness::{Fleet, Server, ask, get, most_in_window, request, send_through};
 
-async fn start(fleet: &mut Fleet) -> (Server, Server) {
+pub async fn start(fleet: &mut Fleet) -> (Server, Server) {
     (fleet.coordinator().await, fleet.proxy().await)
 }
 
-fn marked(answer: &Response<String>) -> (u16, &str) {
+pub fn marked(answer: &Response<String>) -> (u16, &str) {
     (answer.status().as_u16(), answer.headers()["ritmo-outcome"].to_str().unwrap())
 }
 
@@ -36,7 +36,7 @@ async fn exchange(mut socket: impl AsyncRead + AsyncWrite + Unpin, request: &str
     String::from_utf8(answer).unwrap()
 }
 
-async fn raw(proxy: &Server, request: &str) -> String {
+pub async fn raw(proxy: &Server, request: &str) -> String {
     exchange(TcpStream::connect(proxy.address()).await.unwrap(), request).await
 }
 
@@ -74,7 +74,7 @@ async fn a_request_and_its_answer_pass_unchanged_but_for_the_proxys_own_headers(
     let host = format!("host: {address}");
     assert_eq!(lines, ["", "body", "content-length: 4", &host, "x-mine: 1", "x-mine: 2"]);
     assert!(answer.starts_with("HTTP/1.1 307") && answer.ends_with("\r\n\r\nmoved"), "{answer}");
-    assert!(answer.contains("location: /base/again") && answer.contains("ritmo-outcome: unknown"));
+    assert!(answer.contains("location: /acme/again") && answer.contains("ritmo-outcome: unknown"));
     assert!(!answer.contains("keep-alive") && !answer.contains("outcome: sent"), "{answer}");
 
     for (path, status) in

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use futures_util::TryFutureExt;
 use ritmo_core::Invalid;
-use ritmo_proto::{admin_client, outbox_client};
+use ritmo_proto::{admin_client, outbox_client, replays_client::ReplaysClient};
 use tokio::{runtime, sync::watch};
 use tonic::{Status, metadata::AsciiMetadataValue, transport::ClientTlsConfig};
 
@@ -134,6 +134,17 @@ impl Client {
         // The status of many thousand accounts is past the default of 4 MiB.
         let client = |transport| AdminClient::new(transport).max_decoding_message_size(usize::MAX);
         self.unary(|transport| call(client(transport))).await
+    }
+
+    /// Runs a raw `Replays` call, and runs it again on another coordinator after `UNAVAILABLE`.
+    pub async fn replays<T, F>(
+        &self,
+        mut call: impl FnMut(ReplaysClient<Transport>) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        self.unary(|transport| call(ReplaysClient::new(transport))).await
     }
 
     async fn unary<T, F>(&self, mut call: impl FnMut(Transport) -> F) -> Result<T, Error>

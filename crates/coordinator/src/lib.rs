@@ -9,6 +9,7 @@ mod fault;
 mod metrics;
 mod outbox;
 mod permits;
+mod replays;
 mod server;
 mod streams;
 mod trace;

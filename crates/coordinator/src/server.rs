@@ -7,6 +7,7 @@ use ritmo_core::bounds;
 use ritmo_listener::{Acceptor, Silence};
 use ritmo_proto::{
     admin_server::AdminServer, outbox_server::OutboxServer, permits_server::PermitsServer,
+    replays_server::ReplaysServer,
 };
 use ritmo_store::Hint;
 use tokio::{net::TcpListener, sync::Notify, time::timeout};
@@ -62,6 +63,7 @@ impl Coordinator {
             .add_service(
                 OutboxServer::new(self.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
             )
+            .add_service(ReplaysServer::new(self.clone()))
             .add_service(AdminServer::new(self.clone()));
         let incoming =
             unfold(Acceptor::new(listener, "coordinator", SILENCE), async |mut listener| {

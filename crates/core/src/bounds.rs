@@ -28,6 +28,12 @@ pub const LIMITS: usize = 4;
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 /// The longest wait for a permit.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// Steps in one call of `Replays`.
+pub const REPLAY_STEPS: usize = 128;
+/// Bytes of an answer that is kept for a retry, with its headers and its seal.
+pub const REPLAY_ANSWER_BYTES: usize = 16 * 1024;
+/// A proxy that says nothing of a send for this long is taken to have died with it.
+pub const REPLAY_LEASE: Duration = Duration::from_secs(3);
 
 /// Checks a name that may be empty.
 pub fn label(field: &str, name: &str) -> Result<(), Invalid> {

@@ -45,6 +45,11 @@ impl Accepted {
         Self { socket, silence, timer: Some(Box::pin(sleep(silence.at_first))), heard: false }
     }
 
+    /// Whether the caller has reset the connection. Ask before this side has closed its own half.
+    pub fn was_reset(&self) -> bool {
+        self.socket.peer_addr().is_err()
+    }
+
     /// Ready once the silence has been too long.
     fn poll_silence(&mut self, context: &mut Context<'_>) -> Poll<()> {
         while let Some(timer) = &mut self.timer {

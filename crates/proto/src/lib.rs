@@ -35,6 +35,7 @@ macro_rules! words {
     )*};
 }
 
+words!(ReplayFinding "REPLAY_FINDING_", ReplayVerb "REPLAY_VERB_");
 words!(
     Priority "PRIORITY_", Cause "CAUSE_", JobState "JOB_STATE_", Outcome "OUTCOME_",
     LimitSource "LIMIT_SOURCE_"

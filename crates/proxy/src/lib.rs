@@ -1,6 +1,6 @@
 //! The proxy: paces any HTTP client that points its base URL at `/PROVIDER`.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, future::poll_fn, sync::Arc, time::Duration};
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -21,17 +21,20 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{
     sync::CancellationToken,
-    task::{TaskTracker, task_tracker::TaskTrackerToken},
+    task::{AbortOnDropHandle, TaskTracker, task_tracker::TaskTrackerToken},
 };
 
 mod bodies;
 mod call;
 mod crowd;
+mod entrance;
 mod forward;
+mod replay;
 mod reply;
 
 use bodies::Bodies;
 use crowd::CrowdGate;
+use replay::{Caller, Notes};
 
 /// Callers' connections served at once. One more is told so, and closed.
 const CONNECTIONS: usize = 20_000;
@@ -60,6 +63,8 @@ pub struct ProxySettings {
 pub struct Proxy {
     forwarder: Arc<Forwarder>,
     ready: watch::Sender<bool>,
+    /// Carries the notes to the coordinators.
+    carrier: AbortOnDropHandle<()>,
 }
 
 struct Forwarder {
@@ -68,16 +73,18 @@ struct Forwarder {
     settings: ProxySettings,
     bodies: Bodies,
     crowd: CrowdGate,
+    notes: Notes,
     connections: Semaphore,
     requests: Family<[(&'static str, String); 2], Counter>,
-    /// Connections and sends, which a drain waits for.
+    replays: Counter,
+    /// Connections, sends and their notes, which a drain waits for.
     tasks: TaskTracker,
     /// Ends every wait for a permit.
     closing: CancellationToken,
 }
 
 impl Proxy {
-    /// Serves every provider that has a `base_url`.
+    /// Serves every provider that has a `base_url`. Call it inside a tokio runtime.
     pub fn new(
         client: Client,
         providers: &Providers,
@@ -94,6 +101,11 @@ impl Proxy {
         let requests = Family::default();
         let help = "Requests through the proxy, by their Ritmo-Outcome";
         registry.register("ritmo_proxy_requests", help, requests.clone());
+        let replays = Counter::default();
+        let help = "Retries that got an earlier try's answer, and were not sent";
+        registry.register("ritmo_proxy_replays", help, replays.clone());
+        let tasks = TaskTracker::new();
+        let (notes, carrier) = Notes::new(client.clone(), tasks.clone());
         let forwarder = Forwarder {
             client,
             senders,
@@ -101,11 +113,14 @@ impl Proxy {
             bodies: Bodies::default(),
             crowd: CrowdGate::default(),
             connections: Semaphore::new(CONNECTIONS),
+            notes,
             requests,
-            tasks: TaskTracker::new(),
+            replays,
+            tasks,
             closing: CancellationToken::new(),
         };
-        Ok(Self { forwarder: forwarder.into(), ready: watch::Sender::new(false) })
+        let carrier = AbortOnDropHandle::new(tokio::spawn(carrier));
+        Ok(Self { forwarder: forwarder.into(), ready: watch::Sender::new(false), carrier })
     }
 
     /// Follows whether it is serving and some coordinator is too.
@@ -115,7 +130,7 @@ impl Proxy {
 
     /// Serves until `stop`, then finishes the requests under way and delivers their reports.
     pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
-        let Self { forwarder, ready } = self;
+        let Self { forwarder, ready, carrier: _carrier } = self;
         let mut listener = Acceptor::new(listener, "proxy", Silence::at_first(IDLE));
         let mut coordinators = forwarder.client.ready();
         coordinators.mark_changed();
@@ -148,13 +163,15 @@ impl Forwarder {
         busy: TaskTrackerToken,
     ) {
         let Some(tls) = self.settings.tls.clone() else {
-            return self.converse(socket, stop, busy).await;
+            return self.converse(socket, |plain| plain, stop, busy).await;
         };
         // Boxed, so that plain connections do not carry the size of TLS.
         Box::pin(async move {
             let handshake = timeout(HANDSHAKE, TlsAcceptor::from(tls).accept(socket));
             match stop.run_until_cancelled(handshake).await {
-                Some(Ok(Ok(secured))) => self.converse(secured, stop, busy).await,
+                Some(Ok(Ok(secured))) => {
+                    self.converse(secured, |tls| tls.get_ref().0, stop, busy).await
+                }
                 Some(Ok(Err(error))) => tracing::debug!(%error, "handshake failed"),
                 Some(Err(_)) | None => {}
             }
@@ -162,29 +179,34 @@ impl Forwarder {
         .await;
     }
 
-    async fn converse(
+    async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
         self: Arc<Self>,
-        mut socket: impl AsyncRead + AsyncWrite + Unpin,
+        mut socket: S,
+        tcp: fn(&S) -> &Accepted,
         stop: CancellationToken,
         busy: TaskTrackerToken,
     ) {
         let place = self.connections.try_acquire();
         let admitted = place.is_ok();
-        let service = service_fn(|request| async {
-            Ok::<_, Infallible>(self.answer(request, admitted).await)
+        let caller = Caller::default();
+        let service = service_fn(|request| {
+            Box::pin(async { Ok::<_, Infallible>(self.answer(request, &caller, admitted).await) })
         });
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(if admitted { IDLE } else { HANDSHAKE })
             .keep_alive(admitted)
             .max_buf_size(HEAD_BYTES)
+            .max_header_size(HEAD_BYTES)
             .serve_connection(TokioIo::new(&mut socket), service);
         // A caller's broken connection is no fault of ours, and hyper has answered what it could.
-        if stop.run_until_cancelled(&mut connection).await.is_none() {
+        let served = poll_fn(|context| connection.poll_without_shutdown(context));
+        if stop.run_until_cancelled(served).await.is_none() {
             std::pin::Pin::new(&mut connection).graceful_shutdown();
-            let _ = (&mut connection).await;
+            let _ = poll_fn(|context| connection.poll_without_shutdown(context)).await;
         }
         drop((connection, busy));
+        caller.has_left(tcp(&socket)).await;
         let linger = async {
             socket.shutdown().await?;
             tokio::io::copy(&mut socket, &mut tokio::io::sink()).await

@@ -4,18 +4,21 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
-use http_body_util::{Either, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Body;
 use ritmo_client::Error;
-use ritmo_core::{Invalid, Provider, access::Denied, headers};
+use ritmo_core::{Invalid, Provider, access::Denied, bounds, headers};
 use ritmo_send::{AnswerBody, Failure};
 
-use crate::call;
+use crate::{call, replay::ReplyBody};
 
 /// The limit on a provider's answer, which is streamed and never held.
 const ANSWER_BYTES: usize = 128 * 1024 * 1024;
 
-pub(crate) type ReplyBody = Either<Limited<AnswerBody>, Full<Bytes>>;
+/// How long the body of a refusal that is held back may take.
+const REFUSAL_WITHIN: Duration = Duration::from_secs(1);
+
+pub(crate) type MarkedAnswer = (Response<ReplyBody>, Mark);
 
 /// The value of `Ritmo-Outcome`: what a caller needs to know before trying again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,14 +59,18 @@ impl Refusal {
         Self { retry_after, ..Self::new(StatusCode::SERVICE_UNAVAILABLE, code, message) }
     }
 
-    pub fn reply(self, provider: Option<&Provider>) -> (Response<ReplyBody>, Mark) {
+    pub fn marked(self, mark: Mark) -> Self {
+        Self { mark, ..self }
+    }
+
+    pub fn reply(self, provider: Option<&Provider>) -> MarkedAnswer {
         let message = format!("ritmo: {}", self.message);
         let body = match provider.filter(|_| self.status == StatusCode::TOO_MANY_REQUESTS) {
             Some(provider) => provider.throttled_body(&message),
             None => serde_json::json!({ "error": { "code": self.code, "message": message } })
                 .to_string(),
         };
-        let mut response = Response::new(Either::Right(body.into()));
+        let mut response = Response::new(Bytes::from(body).into());
         *response.status_mut() = self.status;
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -76,10 +83,7 @@ impl Refusal {
 }
 
 /// The provider's answer as it came, but for hop-by-hop headers.
-pub(crate) fn relay(
-    mut response: Response<AnswerBody>,
-    provider: &Provider,
-) -> Result<(Response<ReplyBody>, Mark), Refusal> {
+pub(crate) fn relay(mut response: Response<AnswerBody>, provider: &Provider) -> MarkedAnswer {
     let mark = match response.status().as_u16() {
         200..300 => Mark::Sent,
         400..500 => Mark::NotSent,
@@ -92,11 +96,24 @@ pub(crate) fn relay(
         let status = response.status().as_u16();
         let message = format!("the provider's {status} answer is over {} MiB", ANSWER_BYTES >> 20);
         let refusal = Refusal::new(StatusCode::BAD_GATEWAY, "answer_too_large", message);
-        return Err(Refusal { mark, ..refusal });
+        return refusal.marked(mark).reply(None);
     }
     call::strip(response.headers_mut());
     *response.version_mut() = http::Version::HTTP_11;
-    Ok((response.map(|body| Either::Left(Limited::new(body, ANSWER_BYTES))), mark))
+    let body = |body: AnswerBody| Limited::new(body.allow_silence(provider.timeout), ANSWER_BYTES);
+    (response.map(body).map(ReplyBody::streaming), mark)
+}
+
+/// Reads an answer into memory, which frees its connection. A long or slow body is left out.
+pub(crate) async fn hold(response: Response<ReplyBody>) -> Response<ReplyBody> {
+    let (mut head, body) = response.into_parts();
+    let whole = Limited::new(body, bounds::REPLAY_ANSWER_BYTES).collect();
+    let whole = tokio::time::timeout(REFUSAL_WITHIN, whole).await.ok().and_then(Result::ok);
+    if whole.is_none() {
+        head.headers.remove(header::CONTENT_LENGTH);
+        head.headers.remove(header::CONTENT_ENCODING);
+    }
+    Response::from_parts(head, whole.map(|whole| whole.to_bytes()).unwrap_or_default().into())
 }
 
 impl From<Invalid> for Refusal {
@@ -139,6 +156,6 @@ impl From<Failure> for Refusal {
             _ => StatusCode::BAD_GATEWAY,
         };
         let message = "the provider did not answer, and may have carried out the request";
-        Self { mark: Mark::Unknown, ..Self::new(status, word, message) }
+        Self::new(status, word, message).marked(Mark::Unknown)
     }
 }

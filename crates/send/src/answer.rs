@@ -5,6 +5,7 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -23,6 +24,8 @@ pub struct AnswerBody {
     connection: Option<Connection>,
     pool: Arc<Pool>,
     give_up: Instant,
+    /// Takes the place of `give_up`, and counts anew after each frame.
+    silence: Option<Duration>,
     /// Set only when there is a wait, as most bodies come with their head.
     timer: Option<Pin<Box<Sleep>>>,
 }
@@ -34,11 +37,17 @@ impl AnswerBody {
         pool: Arc<Pool>,
         give_up: Instant,
     ) -> Self {
-        let mut answer = Self { body, connection: Some(connection), pool, give_up, timer: None };
+        let mut answer =
+            Self { body, connection: Some(connection), pool, give_up, silence: None, timer: None };
         if answer.is_end_stream() {
             answer.release();
         }
         answer
+    }
+
+    /// Lets the body take any time, as long as the provider is never silent for `longest`.
+    pub fn allow_silence(self, longest: Duration) -> Self {
+        Self { silence: Some(longest), timer: None, ..self }
     }
 
     /// The whole body, or nothing if it is too long, late or cut short.
@@ -72,12 +81,14 @@ impl Body for AnswerBody {
             frame = Pin::new(&mut this.body).poll_frame(context);
         }
         let Poll::Ready(frame) = frame else {
-            let timer = this.timer.get_or_insert_with(|| Box::pin(sleep_until(this.give_up)));
+            let give_up = || this.silence.map_or(this.give_up, |longest| Instant::now() + longest);
+            let timer = this.timer.get_or_insert_with(|| Box::pin(sleep_until(give_up())));
             return timer
                 .as_mut()
                 .poll(context)
                 .map(|()| Some(Err(io::ErrorKind::TimedOut.into())));
         };
+        this.timer = None;
         if frame.is_none() || this.is_end_stream() {
             this.release();
         }

@@ -1,6 +1,6 @@
 //! What both Rust and Lua must know. Scripts get it with `require('constants')`.
 
-use ritmo_proto::{Cause, JobState, Outcome, Priority};
+use ritmo_proto::{Cause, JobState, Outcome, Priority, ReplayFinding, ReplayVerb};
 
 use crate::{keys, outbox};
 
@@ -10,6 +10,9 @@ pub(crate) fn module() -> String {
         ("cause", of_enum(Cause::word)),
         ("ledger", table(crate::ledger::layouts())),
         ("outcome", of_enum(Outcome::word)),
+        ("replay_finding", of_enum(ReplayFinding::word)),
+        ("replay_verb", of_enum(ReplayVerb::word)),
+        ("replays", table(crate::replays::bounds())),
         ("state", of_enum(JobState::word)),
         // Lua counts from 1.
         ("rank", table(Priority::ALL.map(|it| (it.word().to_uppercase(), it.rank() + 1)))),

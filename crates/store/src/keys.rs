@@ -47,6 +47,11 @@ pub(crate) fn outbox(account: &str) -> String {
     tagged("ritmo:outbox:", account)
 }
 
+/// The record of a request through the proxy. Its other keys are in `lua/replays`.
+pub(crate) fn replay(token: &[u8], name: &[u8]) -> String {
+    format!("ritmo:replay:{{{}}}:{}", hex::encode(token), hex::encode(name))
+}
+
 /// Stands for a recipient in indexes, whose commands Redis repeats in its errors and its slow log.
 pub(crate) fn recipient(to: &str) -> String {
     hex::encode(&Sha256::digest(to)[..12])

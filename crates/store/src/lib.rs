@@ -12,6 +12,7 @@ pub mod ledger;
 mod link;
 pub mod outbox;
 pub mod registry;
+mod replays;
 mod script;
 #[cfg(test)]
 mod test_clock;
