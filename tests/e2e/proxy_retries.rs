@@ -78,7 +78,10 @@ async fn any_other_repeat_is_a_new_message_and_leaves_nothing_in_redis() {
     }
     assert_eq!(fleet.sandbox.score().arrivals, 18);
     tokio::join!(one.stop(), other.stop());
-    assert_eq!(fleet.redis.primaries()[0].query::<Vec<String>>(&["KEYS", "*replay*"]).unwrap(), [""; 0]);
+    assert_eq!(
+        fleet.redis.primaries()[0].query::<Vec<String>>(&["KEYS", "*replay*"]).unwrap(),
+        [""; 0]
+    );
 }
 
 #[tokio::test]
