@@ -14,10 +14,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     // symbolic links, as on Windows, has a plain file in its place.
     let folder = if Path::new("proto").is_dir() { "proto" } else { "../../proto" };
     println!("cargo::rerun-if-changed={folder}");
-    let descriptors = protox::compile(
-        ["ritmo/v1/admin.proto", "ritmo/v1/outbox.proto", "ritmo/v1/replays.proto"],
-        [folder],
-    )?;
+    let mut files = Vec::new();
+    for entry in fs::read_dir(Path::new(folder).join("ritmo/v1"))? {
+        files.push(Path::new("ritmo/v1").join(entry?.file_name()));
+    }
+    files.sort();
+    let descriptors = protox::compile(files, [folder])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     // A derived `Debug` would put numbers and texts into any log that prints a job.

@@ -70,7 +70,7 @@ pub mod report;
 
 pub use acquire::Acquire;
 pub use budget::Budget;
-pub use client::{AdminClient, Builder, Client, OutboxClient};
+pub use client::{AdminClient, ApiKeysClient, Builder, Client, OutboxClient};
 pub use coordinators::Transport;
 pub use error::Error;
 pub use layer::{Pace, PaceLayer};

@@ -96,6 +96,10 @@ impl Directory {
         self.configured.contains_key(name)
     }
 
+    pub fn knows(&self, name: &str) -> bool {
+        self.is_configured(name) || self.read().account(name).is_some()
+    }
+
     /// An account that no worker has served yet has a stand-in budget.
     pub async fn account(&self, name: &str) -> Result<Account, Fault> {
         bounds::name("account", name)?;

@@ -26,6 +26,11 @@ pub enum Fault {
     Conflicts(Vec<usize>),
     #[error("{0}")]
     NotFound(String),
+    #[error("{0}")]
+    Taken(String),
+    /// Something else must be done first, which the text names.
+    #[error("{0}")]
+    Unmet(String),
     #[error("the worker has been silent for too long")]
     Silent,
     #[error("this coordinator is stopping")]
@@ -57,7 +62,7 @@ impl Fault {
         match self {
             Self::Invalid(_) => Code::InvalidArgument,
             Self::Denied(Denied::UnknownKey) => Code::Unauthenticated,
-            Self::Denied(Denied::Lacks(_)) => Code::PermissionDenied,
+            Self::Denied(Denied::Lacks(_) | Denied::Confined) => Code::PermissionDenied,
             Self::Wait { .. } | Self::Overloaded(_) | Self::BacklogFull(_) => {
                 Code::ResourceExhausted
             }
@@ -74,7 +79,8 @@ impl Fault {
             )
             | Self::Silent
             | Self::Stopping => Code::Unavailable,
-            Self::Conflicts(_) => Code::AlreadyExists,
+            Self::Unmet(_) => Code::FailedPrecondition,
+            Self::Conflicts(_) | Self::Taken(_) => Code::AlreadyExists,
             Self::NotFound(_) => Code::NotFound,
         }
     }

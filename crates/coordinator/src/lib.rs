@@ -2,6 +2,7 @@
 //!
 //! A coordinator keeps nothing that matters: any number can share a Redis, and any can serve any call.
 
+mod access;
 mod admin;
 mod directory;
 mod dispatch;
@@ -17,19 +18,15 @@ mod waiting;
 
 use std::{collections::BTreeMap, ops::Deref, sync::Arc, time::Duration};
 
+use access::{Caller, Keyring};
 use directory::Directory;
-use fault::Fault;
 use metrics::Metrics;
 use prometheus_client::registry::Registry;
-use ritmo_core::{
-    Providers,
-    access::{Keys, Role},
-};
+use ritmo_core::{Providers, access::Keys};
 use ritmo_store::Store;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
-use tonic::{Code, Request, Response, Status, metadata::MetadataMap, transport::ServerTlsConfig};
-use tracing::Instrument;
+use tonic::transport::ServerTlsConfig;
 use waiting::Waiting;
 
 pub struct Settings {
@@ -37,6 +34,8 @@ pub struct Settings {
     /// The provider of each account, by name. Workers add their own accounts as they connect.
     pub accounts: BTreeMap<String, String>,
     pub keys: Keys,
+    /// The keys of the other parts of this process. They do not close a fleet that has no others.
+    pub own_keys: Keys,
     pub tls: Option<ServerTlsConfig>,
     /// How long sent, cancelled and expired jobs are kept.
     pub retention: Duration,
@@ -55,7 +54,7 @@ pub struct Parts {
     directory: Directory,
     dispatchers: dispatch::Dispatchers,
     metrics: Metrics,
-    keys: Keys,
+    keyring: Keyring,
     tls: Option<ServerTlsConfig>,
     retention: Duration,
     max_backlog: u64,
@@ -74,20 +73,29 @@ impl Deref for Coordinator {
 
 impl Coordinator {
     pub fn new(store: Store, settings: Settings, registry: &mut Registry) -> Self {
-        let Settings { providers, accounts, keys, tls, retention, max_backlog, max_waiters } =
-            settings;
+        let Settings {
+            providers,
+            accounts,
+            keys,
+            own_keys,
+            tls,
+            retention,
+            max_backlog,
+            max_waiters,
+        } = settings;
         let metrics = Metrics::new(registry);
         store.observe(metrics.script_call());
+        let directory = Directory::new(store.clone(), providers, accounts, &metrics);
         Self(Arc::new(Parts {
             waiting: Waiting::new(max_waiters),
-            directory: Directory::new(store.clone(), providers, accounts, &metrics),
+            keyring: Keyring::new(keys, own_keys, directory.clone()),
             dispatchers: dispatch::Dispatchers::default(),
             streams: Arc::new(Semaphore::new(streams::MOST_STREAMS)),
             ready: watch::Sender::new(false),
             stopping: CancellationToken::new(),
             store,
+            directory,
             metrics,
-            keys,
             tls,
             retention,
             max_backlog,
@@ -102,38 +110,7 @@ impl Coordinator {
     /// Reads the fleet-wide gauges from Redis. Call it before each scrape.
     pub async fn refresh_metrics(&self) {
         self.metrics.waiters.set(self.waiting.waiters() as i64);
-        self.metrics.show(&admin::status::of_accounts(self, None).await.unwrap_or_default());
-    }
-
-    fn allow(&self, metadata: &MetadataMap, role: Role) -> Result<(), Fault> {
-        let header =
-            metadata.get("authorization").and_then(|value| value.as_bytes().split_at_checked(7));
-        let key = header
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
-            .map(|(_, key)| key);
-        if self.keys.is_empty() && metadata.contains_key(ritmo_proto::KEY_REQUIRED) {
-            return Err(ritmo_core::access::Denied::UnknownKey.into());
-        }
-        Ok(self.keys.allow(key, role)?)
-    }
-
-    /// Checks the key of a unary call, and runs it in its span.
-    async fn call<In, Out, F>(
-        &self,
-        (service, method): (&str, &str),
-        role: Role,
-        request: Request<In>,
-        handle: impl FnOnce(In) -> F,
-    ) -> Result<Response<Out>, Status>
-    where
-        F: Future<Output = Result<Out, Fault>>,
-    {
-        self.allow(request.metadata(), role)?;
-        let span = trace::rpc(service, method, request.metadata());
-        let mut end = trace::RpcEnd { span: &span, code: Code::Cancelled };
-        let result =
-            handle(request.into_inner()).instrument(span.clone()).await.map_err(Status::from);
-        end.code = result.as_ref().map_or_else(Status::code, |_| Code::Ok);
-        result.map(Response::new)
+        let statuses = admin::status::of_accounts(&Caller::of_process(self), None).await;
+        self.metrics.show(&statuses.unwrap_or_default());
     }
 }

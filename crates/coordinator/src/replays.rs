@@ -1,19 +1,20 @@
 //! The `Replays` service.
 
-use ritmo_core::{Invalid, access::Role, bounds};
+use ritmo_core::{Invalid, access::Need, bounds};
 use ritmo_proto::{ReplayStep, ReplayVerb, StepRequest, StepResponse, replays_server::Replays};
 use tonic::{Request, Response, Status};
 
-use crate::{Coordinator, fault::Fault};
+use crate::{access::Gate, fault::Fault};
 
 #[tonic::async_trait]
-impl Replays for Coordinator {
+impl Replays for Gate {
     /// It has no span, since one call carries the steps of many requests.
     async fn step(&self, request: Request<StepRequest>) -> Result<Response<StepResponse>, Status> {
-        self.allow(request.metadata(), Role::Permits)?;
+        let caller = self.caller(request.metadata(), Need::Permits).await?;
+        let store = &caller.fleet()?.store;
         let steps = request.into_inner().steps;
         check(&steps).map_err(Fault::from)?;
-        Ok(Response::new(StepResponse { results: self.store.step_replays(&steps).await }))
+        Ok(Response::new(StepResponse { results: store.step_replays(&steps).await }))
     }
 }
 

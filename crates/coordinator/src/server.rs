@@ -6,8 +6,8 @@ use futures_util::stream::unfold;
 use ritmo_core::bounds;
 use ritmo_listener::{Acceptor, Silence};
 use ritmo_proto::{
-    admin_server::AdminServer, outbox_server::OutboxServer, permits_server::PermitsServer,
-    replays_server::ReplaysServer,
+    admin_server::AdminServer, api_keys_server::ApiKeysServer, outbox_server::OutboxServer,
+    permits_server::PermitsServer, replays_server::ReplaysServer,
 };
 use ritmo_store::Hint;
 use tokio::{net::TcpListener, sync::Notify, time::timeout};
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::{Error, Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::Coordinator;
+use crate::{Coordinator, access::Gate};
 
 /// After this, or up to half as long again, a client is asked to reconnect, so that new
 /// coordinators get their share. Its open calls and streams go on.
@@ -53,18 +53,20 @@ impl Coordinator {
         if let Some(tls) = self.tls.clone() {
             server = server.tls_config(tls)?;
         }
+        let gate = Gate::new(self.clone());
         let router = server
             .add_service(health_service)
             .add_optional_service(reflection().build_v1().ok())
             .add_optional_service(reflection().build_v1alpha().ok())
             .add_service(
-                PermitsServer::new(self.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
+                PermitsServer::new(gate.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
             )
             .add_service(
-                OutboxServer::new(self.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
+                OutboxServer::new(gate.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
             )
-            .add_service(ReplaysServer::new(self.clone()))
-            .add_service(AdminServer::new(self.clone()));
+            .add_service(ReplaysServer::new(gate.clone()))
+            .add_service(ApiKeysServer::new(gate.clone()))
+            .add_service(AdminServer::new(gate));
         let incoming =
             unfold(Acceptor::new(listener, "coordinator", SILENCE), async |mut listener| {
                 Some((Ok::<_, Infallible>(listener.accept().await), listener))

@@ -29,7 +29,7 @@ impl Coordinator {
     /// Runs `serve` until it ends, its client goes, or the coordinator stops.
     pub(crate) fn open_stream<T, F>(
         &self,
-        serve: impl FnOnce(Self, Sender<T>) -> F,
+        serve: impl FnOnce(Sender<T>) -> F,
     ) -> Result<Response<Outgoing<T>>, Status>
     where
         T: Send + 'static,
@@ -38,8 +38,7 @@ impl Coordinator {
         let place =
             self.streams.clone().try_acquire_owned().map_err(|_| Fault::Overloaded("streams"))?;
         let (sender, receiver) = mpsc::channel(4);
-        let (serving, stopping) =
-            (serve(self.clone(), Sender(sender.clone())), self.stopping.clone());
+        let (serving, stopping) = (serve(Sender(sender.clone())), self.stopping.clone());
         tokio::spawn(async move {
             let result = tokio::select! {
                 biased;

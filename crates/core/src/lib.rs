@@ -19,7 +19,7 @@ pub use limit::Limit;
 pub use orders::Orders;
 pub use permit::{PermitId, Stamp};
 pub use provider::{Provider, Providers};
-pub use random::random_key;
+pub use random::{random_key, random_secret};
 
 /// A fault in a caller's input. It never repeats a token, a number or a text.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
 use hyper::body::Incoming;
 use ritmo_client::{Cause, Permit, trace};
-use ritmo_core::access::Role;
+use ritmo_core::access::Need;
 use ritmo_send::{Ending, Failure, ProviderSender};
 use tracing::{Instrument, field::Empty};
 
@@ -91,10 +91,13 @@ impl Forwarder {
     ) -> Result<MarkedAnswer, Refusal> {
         let (arrived, api_key) = (Instant::now(), head.headers.get("ritmo-key").cloned());
         let key = api_key.as_ref().map(HeaderValue::as_bytes);
-        self.settings.keys.allow(key, Role::Permits)?;
+        let is_confined = self.settings.keys.allow(key, Need::Permits).await?;
         let sender = sender.ok_or_else(|| self.no_such_provider())?;
         let chunked = head.headers.contains_key(header::TRANSFER_ENCODING);
         let call = PermitOptions::read(&mut head, sender, self.settings.max_wait)?;
+        if is_confined {
+            self.settings.keys.allow_budget(key, &call.budget).await?;
+        }
         let body = self.until_closing(self.bodies.read(body)).await?;
         if chunked {
             head.headers.insert(header::CONTENT_LENGTH, body.len().into());

@@ -9,7 +9,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use ritmo_client::Client;
-use ritmo_core::{Invalid, Providers, access::Keys, bounds};
+use ritmo_core::{Invalid, Providers, bounds};
 use ritmo_listener::{Accepted, Acceptor, Silence};
 use ritmo_send::{ProviderSender, SendMetrics};
 use tokio::{
@@ -29,11 +29,13 @@ mod call;
 mod crowd;
 mod entrance;
 mod forward;
+mod key_check;
 mod replay;
 mod reply;
 
 use bodies::Bodies;
 use crowd::CrowdGate;
+pub use key_check::{KeyCheck, KeyRefusal};
 use replay::{Caller, Notes};
 
 /// Callers' connections served at once. One more is told so, and closed.
@@ -50,10 +52,9 @@ const LINGER: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(5);
 
 /// The `[proxy]` table.
-#[derive(Debug, Clone)]
 pub struct ProxySettings {
-    /// With any, callers show one as `Ritmo-Key`.
-    pub keys: Keys,
+    /// For the key that callers show as `Ritmo-Key`.
+    pub keys: KeyCheck,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     /// The longest wait for a permit, for callers that name none.
     pub max_wait: Duration,

@@ -7,10 +7,10 @@ use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Body;
 use ritmo_client::Error;
-use ritmo_core::{Invalid, Provider, access::Denied, bounds, headers};
+use ritmo_core::{Invalid, Provider, bounds, headers};
 use ritmo_send::{AnswerBody, Failure};
 
-use crate::{call, replay::ReplyBody};
+use crate::{KeyRefusal, call, replay::ReplyBody};
 
 /// The limit on a provider's answer, which is streamed and never held.
 const ANSWER_BYTES: usize = 128 * 1024 * 1024;
@@ -122,13 +122,12 @@ impl From<Invalid> for Refusal {
     }
 }
 
-impl From<Denied> for Refusal {
-    fn from(denied: Denied) -> Self {
-        let status = match denied {
-            Denied::UnknownKey => StatusCode::UNAUTHORIZED,
-            Denied::Lacks(_) => StatusCode::FORBIDDEN,
-        };
-        Self::new(status, "bad_key", format_args!("Ritmo-Key: {denied}"))
+impl From<KeyRefusal> for Refusal {
+    fn from(KeyRefusal { status, message }: KeyRefusal) -> Self {
+        if status.is_server_error() {
+            return Self::busy("unavailable", format_args!("no coordinator answers: {message}"));
+        }
+        Self::new(status, "bad_key", format_args!("Ritmo-Key: {message}"))
     }
 }
 

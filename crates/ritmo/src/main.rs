@@ -131,7 +131,7 @@ async fn call(
     name: &str,
     json: bool,
 ) -> Result<ExitCode> {
-    let client = config.client(&[Role::Admin, Role::Enqueue])?;
+    let client = config.client(&[Role::Admin, Role::Enqueue, Role::Read])?;
     let span = tracing::info_span!(
         "ritmo",
         otel.name = format!("ritmo {name}"),

@@ -18,6 +18,7 @@ impl Live {
         let settings = ritmo_coordinator::Settings {
             providers: ritmo_core::Providers::new(Default::default()).unwrap(),
             accounts: [("shop".into(), "zapster".into())].into(),
+            own_keys: Default::default(),
             keys: Default::default(),
             tls: None,
             retention: std::time::Duration::from_secs(3600),

@@ -4,7 +4,7 @@ mod cause;
 pub mod status;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ritmo_core::{Invalid, Limit, access::Role};
+use ritmo_core::{Invalid, Limit, access::Need};
 use ritmo_proto::{
     BudgetStatus, CheckRequest, CheckResponse, PauseRequest, PauseResponse, ResumeRequest,
     ResumeResponse, SetLimitRequest, SetLimitResponse, StatusRequest, StatusResponse, Target,
@@ -13,18 +13,21 @@ use ritmo_proto::{
 use ritmo_store::registry::Order;
 use tonic::{Request, Response, Status};
 
-use crate::{Coordinator, fault::Fault};
+use crate::{
+    access::{AllowedAccount, Caller, Gate},
+    fault::Fault,
+};
 
 #[tonic::async_trait]
-impl Admin for Coordinator {
+impl Admin for Gate {
     async fn status(
         &self,
         request: Request<StatusRequest>,
     ) -> Result<Response<StatusResponse>, Status> {
-        let role = if request.get_ref().account.is_empty() { Role::Admin } else { Role::Enqueue };
-        self.call(("Admin", "Status"), role, request, async |request| {
+        let need = if request.get_ref().account.is_empty() { Need::Read } else { Need::Follow };
+        self.call(("Admin", "Status"), need, request, async |caller, request| {
             let only = Some(request.account).filter(|account| !account.is_empty());
-            Ok(StatusResponse { accounts: status::of_accounts(self, only).await? })
+            Ok(StatusResponse { accounts: status::of_accounts(&caller, only).await? })
         })
         .await
     }
@@ -33,8 +36,8 @@ impl Admin for Coordinator {
         &self,
         request: Request<PauseRequest>,
     ) -> Result<Response<PauseResponse>, Status> {
-        self.call(("Admin", "Pause"), Role::Admin, request, async |request| {
-            Ok(PauseResponse { budget: Some(order(self, request.target, Order::Pause).await?) })
+        self.call(("Admin", "Pause"), Need::Steer, request, async |caller, request| {
+            Ok(PauseResponse { budget: Some(order(&caller, request.target, Order::Pause).await?) })
         })
         .await
     }
@@ -43,16 +46,21 @@ impl Admin for Coordinator {
         &self,
         request: Request<ResumeRequest>,
     ) -> Result<Response<ResumeResponse>, Status> {
-        self.call(("Admin", "Resume"), Role::Admin, request, async |request| match request {
-            ResumeRequest { held: false, target } => {
-                let budget = Some(order(self, target, Order::Resume).await?);
-                Ok(ResumeResponse { budget, accounts: Vec::new() })
-            }
-            ResumeRequest { target: None, .. } => {
-                Ok(ResumeResponse { budget: None, accounts: end_holds(self).await? })
-            }
-            _ => Err(Invalid::new("held", "takes the place of target").into()),
-        })
+        self.call(
+            ("Admin", "Resume"),
+            Need::Steer,
+            request,
+            async |caller, request| match request {
+                ResumeRequest { held: false, target } => {
+                    let budget = Some(order(&caller, target, Order::Resume).await?);
+                    Ok(ResumeResponse { budget, accounts: Vec::new() })
+                }
+                ResumeRequest { target: None, .. } => {
+                    Ok(ResumeResponse { budget: None, accounts: end_holds(&caller).await? })
+                }
+                _ => Err(Invalid::new("held", "takes the place of target").into()),
+            },
+        )
         .await
     }
 
@@ -60,13 +68,13 @@ impl Admin for Coordinator {
         &self,
         request: Request<SetLimitRequest>,
     ) -> Result<Response<SetLimitResponse>, Status> {
-        self.call(("Admin", "SetLimit"), Role::Admin, request, async |request| {
+        self.call(("Admin", "SetLimit"), Need::Steer, request, async |caller, request| {
             let limits: Result<Vec<Limit>, _> =
                 request.limits.iter().map(|limit| limit.parse()).collect();
             let limits =
                 Limit::ordered(limits.map_err(|error| Invalid::new("limits", error.to_string()))?)?;
             Ok(SetLimitResponse {
-                budget: Some(order(self, request.target, Order::Cap(limits)).await?),
+                budget: Some(order(&caller, request.target, Order::Cap(limits)).await?),
             })
         })
         .await
@@ -76,46 +84,48 @@ impl Admin for Coordinator {
         &self,
         request: Request<CheckRequest>,
     ) -> Result<Response<CheckResponse>, Status> {
-        self.call(("Admin", "Check"), Role::Admin, request, async |_| {
-            Ok(CheckResponse { findings: self.store.check().await })
+        self.call(("Admin", "Check"), Need::Diagnose, request, async |caller, _| {
+            Ok(CheckResponse { findings: caller.fleet()?.store.check().await })
         })
         .await
     }
 }
 
 /// Returns the accounts that were held.
-async fn end_holds(coordinator: &Coordinator) -> Result<Vec<String>, Fault> {
-    coordinator.directory.refresh().await?;
-    let go_on = async |account: String| {
-        let was_held = coordinator.store.outbox(&account).go_on().await?;
-        Ok::<_, Fault>(was_held.then_some(account))
+async fn end_holds(caller: &Caller) -> Result<Vec<String>, Fault> {
+    caller.refresh().await?;
+    let go_on = async |account: AllowedAccount| {
+        let was_held = account.outbox().go_on().await?;
+        Ok::<_, Fault>(was_held.then(|| account.name().to_owned()))
     };
-    let accounts =
-        stream::iter(coordinator.directory.accounts()).map(go_on).buffered(status::AT_ONCE);
+    let accounts = stream::iter(caller.accounts().await?).map(go_on).buffered(status::AT_ONCE);
     let held: Vec<_> = accounts.try_collect().await?;
     tracing::info!("operator's order: held jobs go on");
     Ok(held.into_iter().flatten().collect())
 }
 
 async fn order(
-    coordinator: &Coordinator,
+    caller: &Caller,
     target: Option<Target>,
     order: Order,
 ) -> Result<BudgetStatus, Fault> {
-    let directory = &coordinator.directory;
-    let budget = match target.and_then(|target| target.kind) {
+    let (directory, budget) = match target.and_then(|target| target.kind) {
         Some(Kind::Account(name)) => {
-            directory.order_account(&name, &directory.account(&name).await?, &order).await?;
+            let account = caller.allow(&name)?;
+            let record = account.coordinator().directory.account(&name).await?;
+            let directory = &caller.allow_order(&record.budget)?.directory;
+            directory.order_account(&name, &record, &order).await?;
             if order == Order::Resume {
-                coordinator.store.outbox(&name).resume().await?;
+                account.outbox().resume().await?;
             }
-            directory.account(&name).await?.budget
+            (directory, directory.account(&name).await?.budget)
         }
         Some(Kind::Budget(budget)) => {
-            directory.refresh().await?;
-            let (id, _) = directory.budget(Some(&budget))?;
+            caller.refresh().await?;
+            let (id, _) = caller.budget(Some(&budget))?;
+            let directory = &caller.allow_order(&id)?.directory;
             directory.order_budget(&id, &order).await?;
-            id
+            (directory, id)
         }
         None => return Err(Invalid::new("target", "set account or budget").into()),
     };

@@ -9,7 +9,10 @@ use ritmo_store::{StoreError, registry::Workers};
 use tokio::time::timeout;
 
 use super::cause::Situation;
-use crate::{Coordinator, fault::Fault};
+use crate::{
+    access::{AllowedAccount, Caller},
+    fault::Fault,
+};
 
 const RATE_OVER: Duration = Duration::from_secs(10);
 /// The accounts that are asked about at once.
@@ -18,36 +21,36 @@ pub const AT_ONCE: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub async fn of_accounts(
-    coordinator: &Coordinator,
+    caller: &Caller,
     only: Option<String>,
 ) -> Result<Vec<AccountStatus>, Fault> {
-    let directory = &coordinator.directory;
-    directory.loaded().await?;
+    caller.budgets_loaded().await?;
     // On a Cluster the registry's shard may be away alone, and then the last copy will do.
-    let workers = match directory.refresh().await {
-        Ok(()) => directory.workers().await,
-        Err(error) => Err(error),
-    };
+    let workers = caller.workers().await;
     if let Some(name) = only {
-        return Ok(vec![of_account(coordinator, &name, &workers).await?]);
+        return Ok(vec![of_account(&caller.allow(&name)?, &workers).await?]);
     }
-    let ask = async |name: String| {
+    let ask = async |account: AllowedAccount| {
         let late = StoreError::Unavailable("no answer in time for this account".into());
-        let status = timeout(PATIENCE, of_account(coordinator, &name, &workers)).await;
-        status.unwrap_or(Err(late.into())).map_err(|fault| (name, fault))
+        let status = timeout(PATIENCE, of_account(&account, &workers)).await;
+        let is_configured = account.coordinator().directory.is_configured(account.name());
+        let status = status.unwrap_or(Err(late.into()));
+        (status.map_err(|fault| (account.name().to_owned(), fault)), is_configured)
     };
     let answers: Vec<_> =
-        stream::iter(directory.accounts()).map(ask).buffered(AT_ONCE).collect().await;
-    if let (Err(error), false) = (&workers, answers.iter().any(Result::is_ok)) {
+        stream::iter(caller.accounts().await?).map(ask).buffered(AT_ONCE).collect().await;
+    if let (Err(error), false) = (&workers, answers.iter().any(|(status, _)| status.is_ok())) {
         return Err(error.clone().into());
     }
-    let statuses = answers.into_iter().map(|answer| answer.unwrap_or_else(unanswered));
+    let statuses = answers
+        .into_iter()
+        .map(|(it, is_configured)| (it.unwrap_or_else(unanswered), is_configured));
     // An account that has been taken out of use stays in view until its last job has gone.
-    let is_in_use = |status: &AccountStatus| {
+    let is_in_use = |(status, is_configured): &(AccountStatus, bool)| {
         let is_empty = status.counts == Some(Counts::default()) && status.problems.is_empty();
-        status.workers > 0 || !is_empty || directory.is_configured(&status.account)
+        status.workers > 0 || !is_empty || *is_configured
     };
-    Ok(statuses.filter(is_in_use).collect())
+    Ok(statuses.filter(is_in_use).map(|(status, _)| status).collect())
 }
 
 fn unanswered((account, fault): (String, Fault)) -> AccountStatus {
@@ -56,13 +59,13 @@ fn unanswered((account, fault): (String, Fault)) -> AccountStatus {
 }
 
 async fn of_account(
-    coordinator: &Coordinator,
-    name: &str,
+    allowed: &AllowedAccount,
     all_workers: &Result<Workers, StoreError>,
 ) -> Result<AccountStatus, Fault> {
+    let (coordinator, name) = (allowed.coordinator(), allowed.name());
     let account = coordinator.directory.account(name).await?;
     let workers = all_workers.as_ref().map(|all| all.of(name)).unwrap_or_default();
-    let outbox = coordinator.store.outbox(name);
+    let outbox = allowed.outbox();
     // With no worker, what any token could claim still says whether the whole account is halted.
     let tokens = if workers.tokens.is_empty() { &[String::new()] } else { &workers.tokens[..] };
     let tally = outbox.tally(RATE_OVER, tokens).await?;

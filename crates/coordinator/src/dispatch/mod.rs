@@ -100,6 +100,7 @@ impl Coordinator {
     pub(crate) async fn follow_registry(&self) {
         let mut changes = self.directory.changes();
         loop {
+            self.keyring.end_revoked_streams();
             // Every account has a dispatcher, workers or not, since that also does its upkeep.
             for account in self.directory.accounts() {
                 self.dispatcher(&account).send(Event::Reconsider);

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ritmo_core::{Invalid, bounds};
+use ritmo_core::{Invalid, access::Denied, bounds};
 use ritmo_proto::{Outcome, WorkRequest, WorkResponse, WorkResult};
 use ritmo_store::{StoreError, outbox::JobId, registry::Presence};
 use tokio::time::{Instant, timeout};
@@ -19,7 +19,7 @@ use super::{
     hello::{self, Service},
     worker::WorkerLink,
 };
-use crate::{Coordinator, fault::Fault, permits::terms, streams::Sender};
+use crate::{Coordinator, access::Caller, fault::Fault, permits::terms, streams::Sender};
 
 /// Each side speaks at least this often.
 const HEARTBEAT: Duration = Duration::from_millis(400);
@@ -32,6 +32,7 @@ const MOST_UNTAKEN: usize = 200_000;
 
 /// A stream's ties to the dispatchers, which end with it, however it ends.
 struct Stream {
+    caller: Caller,
     coordinator: Coordinator,
     worker: Arc<WorkerLink>,
     services: Vec<(Inbox, Arc<Service>)>,
@@ -40,12 +41,14 @@ struct Stream {
 }
 
 pub async fn serve(
-    coordinator: Coordinator,
+    caller: Caller,
     mut requests: Streaming<WorkRequest>,
     out: Sender<WorkResponse>,
 ) -> Result<(), Fault> {
     let Some(mut first) = next(&mut requests).await? else { return Ok(()) };
-    let hello = first.hello.take().ok_or_else(|| Invalid::new("hello", "must open the stream"))?;
+    let mut hello =
+        first.hello.take().ok_or_else(|| Invalid::new("hello", "must open the stream"))?;
+    let coordinator = caller.allow_worker(&mut hello).await?.clone();
     let worker = WorkerLink::new(&hello, Instant::now());
     let services = hello::check(&hello, &worker, &coordinator.directory)?;
     for serving in &hello.accounts {
@@ -53,7 +56,7 @@ pub async fn serve(
     }
     let tie = |it: Arc<Service>| (coordinator.dispatcher(&it.registration.account), it);
     let services = services.into_iter().map(tie).collect();
-    let stream = Stream { coordinator, worker, services, stopping: AtomicBool::new(false) };
+    let stream = Stream { caller, coordinator, worker, services, stopping: AtomicBool::new(false) };
     for (inbox, service) in &stream.services {
         inbox.send(Event::Joined(service.clone(), stream.worker.reserve(0)));
     }
@@ -62,7 +65,8 @@ pub async fn serve(
     let mut presence = None;
     let stay_present = async {
         let registrations = stream.services.iter().map(|(_, it)| it.registration.clone());
-        let joined = stream.coordinator.directory.join(&hello, registrations.collect()).await?;
+        let (directory, rights) = (&stream.coordinator.directory, stream.caller.rights());
+        let joined = directory.join(&hello, rights, registrations.collect()).await?;
         tracing::debug!(worker = hello.worker, "worker joined");
         stream.worker.bell.notify_one();
         presence.insert(joined).keep().await;
@@ -118,8 +122,11 @@ impl Stream {
 
     fn take(&self, mut result: WorkResult) -> Result<(), Fault> {
         check(&mut result).map_err(|invalid| invalid.within("results"))?;
+        if !self.caller.rights().covers(&result.account) {
+            return Err(Denied::Confined.into());
+        }
         let coordinator = &self.coordinator;
-        let notice = |it| terms::notice(&coordinator.directory, it, &result.traceparent);
+        let notice = |it| terms::notice(&self.caller, it, &result.traceparent);
         // A malformed report must not keep the job's result from being stored.
         if let Some(Ok(notice)) = result.report.as_ref().map(notice) {
             let _ = coordinator.waiting.report(notice, None);

@@ -5,12 +5,9 @@ use ritmo_proto::{EnqueueRequest, EnqueueResponse};
 use ritmo_store::outbox::{Admission, Admit};
 use tracing::{Instrument, Span};
 
-use crate::{Coordinator, fault::Fault, trace};
+use crate::{access::Caller, fault::Fault, trace};
 
-pub async fn enqueue(
-    coordinator: &Coordinator,
-    request: EnqueueRequest,
-) -> Result<EnqueueResponse, Fault> {
+pub async fn enqueue(caller: Caller, request: EnqueueRequest) -> Result<EnqueueResponse, Fault> {
     let EnqueueRequest { account, batch, mut messages, dry_run } = request;
     bounds::label("batch", &batch)?;
     if messages.len() > bounds::PAGE {
@@ -27,7 +24,8 @@ pub async fn enqueue(
             message.key = ritmo_core::random_key();
         }
     }
-    coordinator.directory.account(&account).await?;
+    let account = caller.account(&account).await?;
+    let coordinator = account.coordinator();
 
     let traceparents =
         if dry_run { Vec::new() } else { trace::of_messages(&Span::current(), messages.len()) };
@@ -43,7 +41,7 @@ pub async fn enqueue(
         db.system.name = "redis",
         db.operation.name = "EVALSHA"
     );
-    match coordinator.store.outbox(&account).enqueue(&messages, admit).instrument(span).await? {
+    match account.outbox().enqueue(&messages, admit).instrument(span).await? {
         Admission::Queued(jobs) => Ok(EnqueueResponse { jobs }),
         Admission::Conflicts(places) => Err(Fault::Conflicts(places)),
         Admission::BacklogFull => Err(Fault::BacklogFull(coordinator.max_backlog)),

@@ -16,7 +16,11 @@ use ritmo_proto::{
 };
 use ritmo_store::outbox::{Edit, Edited, JobId, Outbox, Pick};
 
-use crate::{Coordinator, fault::Fault, streams::Sender};
+use crate::{
+    access::{AllowedAccount, Caller},
+    fault::Fault,
+    streams::Sender,
+};
 
 const DEFAULT_PAGE: usize = 50;
 /// Leaves room in a gRPC message for one more job of the largest size.
@@ -26,32 +30,32 @@ const WATCH_EVERY: Duration = Duration::from_millis(250);
 /// A claim comes back within a few round trips. A job that takes longer is with a worker.
 const LAST_LOOK_FOR_RECALLED: Duration = Duration::from_millis(500);
 
-pub async fn get(coordinator: &Coordinator, id: &JobId) -> Result<Job, Fault> {
-    let job = coordinator.store.outbox(&id.account).get(id.number).await?;
+pub async fn get(caller: &Caller, id: &JobId) -> Result<Job, Fault> {
+    let job = caller.allow(&id.account)?.outbox().get(id.number).await?;
     job.ok_or_else(|| {
         Fault::NotFound("no such job: the id is wrong, or its retention has passed".into())
     })
 }
 
 pub async fn watch(
-    coordinator: Coordinator,
+    caller: Caller,
     request: WatchRequest,
     out: Sender<WatchResponse>,
 ) -> Result<(), Fault> {
     let subject = request.subject.ok_or_else(|| Invalid::new("subject", "set job_id or batch"))?;
     if let Subject::Batch(batch) = &subject {
         bounds::label("batch.name", &batch.name)?;
-        coordinator.directory.account(&batch.account).await?;
+        caller.account(&batch.account).await?;
     }
     let (mut last, mut pause) = (None, Duration::from_millis(2));
     loop {
         let (open, update) = match &subject {
             Subject::JobId(id) => {
-                let job = get(&coordinator, &id.parse()?).await?;
+                let job = get(&caller, &id.parse()?).await?;
                 (job.state().is_open(), Update::Job(job))
             }
             Subject::Batch(batch) => {
-                let counts = coordinator.store.outbox(&batch.account).counts(&batch.name).await?;
+                let counts = caller.allow(&batch.account)?.outbox().counts(&batch.name).await?;
                 (counts.queued + counts.sending > 0, Update::Counts(counts))
             }
         };
@@ -68,14 +72,14 @@ pub async fn watch(
 
 /// A filter that has been checked.
 struct Scope {
-    accounts: Vec<String>,
+    accounts: Vec<AllowedAccount>,
     state: Option<JobState>,
     batch: String,
     to: String,
 }
 
 impl Scope {
-    async fn new(coordinator: &Coordinator, filter: Filter) -> Result<Self, Fault> {
+    async fn new(caller: &Caller, filter: Filter) -> Result<Self, Fault> {
         let Filter { account, state, batch, to } = filter;
         bounds::label("filter.batch", &batch)?;
         let state =
@@ -86,11 +90,9 @@ impl Scope {
             message::recipient(&to).map_err(|it| it.within("filter"))?
         };
         let accounts = if account.is_empty() {
-            coordinator.directory.loaded().await?;
-            coordinator.directory.accounts()
+            caller.accounts().await?
         } else {
-            coordinator.directory.account(&account).await?;
-            vec![account]
+            vec![caller.account(&account).await?]
         };
         Ok(Self {
             accounts,
@@ -106,7 +108,7 @@ impl Scope {
 }
 
 /// A page token is the id of the job to go on after.
-pub async fn list(coordinator: &Coordinator, request: ListRequest) -> Result<ListResponse, Fault> {
+pub async fn list(caller: Caller, request: ListRequest) -> Result<ListResponse, Fault> {
     let size = match request.page_size as usize {
         0 => DEFAULT_PAGE,
         size => size.min(bounds::PAGE),
@@ -114,15 +116,18 @@ pub async fn list(coordinator: &Coordinator, request: ListRequest) -> Result<Lis
     let resume =
         (!request.page_token.is_empty()).then(|| request.page_token.parse::<JobId>()).transpose();
     let resume = resume.map_err(|_| Invalid::new("page_token", "is not one that List returned"))?;
-    let scope = Scope::new(coordinator, request.filter.unwrap_or_default()).await?;
+    let scope = Scope::new(&caller, request.filter.unwrap_or_default()).await?;
 
     let (mut jobs, mut bytes) = (Vec::<Job>::new(), 0);
-    for account in
-        scope.accounts.iter().filter(|name| resume.as_ref().is_none_or(|id| **name >= id.account))
+    for account in scope
+        .accounts
+        .iter()
+        .filter(|it| resume.as_ref().is_none_or(|id| it.name() >= id.account.as_str()))
     {
-        let outbox = coordinator.store.outbox(account);
-        let mut next =
-            Some(resume.as_ref().filter(|id| id.account == *account).map_or(0, |id| id.number));
+        let outbox = account.outbox();
+        let mut next = Some(
+            resume.as_ref().filter(|id| id.account == account.name()).map_or(0, |id| id.number),
+        );
         while let Some(after) = next {
             let found;
             (found, next) = outbox.list(scope.pick(scope.state.as_slice()), after).await?;
@@ -139,34 +144,26 @@ pub async fn list(coordinator: &Coordinator, request: ListRequest) -> Result<Lis
     Ok(ListResponse { jobs, next_page_token: String::new() })
 }
 
-pub async fn retry(
-    coordinator: &Coordinator,
-    request: RetryRequest,
-) -> Result<RetryResponse, Fault> {
+pub async fn retry(caller: Caller, request: RetryRequest) -> Result<RetryResponse, Fault> {
     bounds::label("by", &request.by)?;
     bounds::label("request_id", &request.request_id)?;
     let request_id =
         if request.request_id.is_empty() { ritmo_core::random_key() } else { request.request_id };
     let by = if request.by.is_empty() { "unnamed" } else { &request.by };
     let retry = Edit::Retry { by, request_id: &request_id };
-    let changed =
-        change(coordinator, retry, request.jobs, &[Failed], &[Unknown, Cancelled]).await?;
+    let changed = change(&caller, retry, request.jobs, &[Failed], &[Unknown, Cancelled]).await?;
     Ok(RetryResponse { changed })
 }
 
-pub async fn cancel(
-    coordinator: &Coordinator,
-    request: CancelRequest,
-) -> Result<CancelResponse, Fault> {
+pub async fn cancel(caller: Caller, request: CancelRequest) -> Result<CancelResponse, Fault> {
     let changed =
-        change(coordinator, Edit::Cancel, request.jobs, &[Queued, Sending], &[Failed, Unknown])
-            .await?;
+        change(&caller, Edit::Cancel, request.jobs, &[Queued, Sending], &[Failed, Unknown]).await?;
     Ok(CancelResponse { changed })
 }
 
 /// Jobs in the `usual` states are taken by any filter, and those in `if_named` only when asked for.
 async fn change(
-    coordinator: &Coordinator,
+    caller: &Caller,
     change: Edit<'_>,
     selection: Option<Selection>,
     usual: &[JobState],
@@ -175,18 +172,16 @@ async fn change(
     let Selection { job_ids, filter } = selection.unwrap_or_default();
     let (allowed, mut changed) = ([usual, if_named].concat(), 0);
     if !job_ids.is_empty() {
-        for (account, numbers) in by_account(coordinator, &job_ids).await? {
+        for (account, numbers) in by_account(caller, &job_ids).await? {
             let pick = Pick { states: &allowed, ..Pick::default() };
-            changed += edit(&coordinator.store.outbox(&account), change, pick, &numbers).await?;
+            changed += edit(&caller.allow(&account)?.outbox(), change, pick, &numbers).await?;
         }
         return Ok(changed);
     }
     let filter = filter.filter(|filter| *filter != Filter::default());
-    let scope = Scope::new(
-        coordinator,
-        filter.ok_or_else(|| Invalid::new("jobs", "give ids or a filter"))?,
-    )
-    .await?;
+    let scope =
+        Scope::new(caller, filter.ok_or_else(|| Invalid::new("jobs", "give ids or a filter"))?)
+            .await?;
     if scope.state.is_some_and(|state| !allowed.contains(&state)) {
         let words: Vec<_> = allowed.iter().map(|state| state.word()).collect();
         return Err(
@@ -195,8 +190,7 @@ async fn change(
     }
     let states = if scope.state.is_some() { scope.state.as_slice() } else { usual };
     for account in &scope.accounts {
-        changed +=
-            edit(&coordinator.store.outbox(account), change, scope.pick(states), &[]).await?;
+        changed += edit(&account.outbox(), change, scope.pick(states), &[]).await?;
     }
     Ok(changed)
 }
@@ -222,16 +216,13 @@ async fn edit(
 }
 
 /// Checks that every job exists before any is changed.
-async fn by_account(
-    coordinator: &Coordinator,
-    ids: &[String],
-) -> Result<BTreeMap<String, Vec<u64>>, Fault> {
+async fn by_account(caller: &Caller, ids: &[String]) -> Result<BTreeMap<String, Vec<u64>>, Fault> {
     if ids.len() > bounds::PAGE {
         return Err(Invalid::new("job_ids", format!("takes at most {}", bounds::PAGE)).into());
     }
     let mut numbers = BTreeMap::<_, Vec<_>>::new();
     for id in ids.iter().map(|id| id.parse()).collect::<Result<BTreeSet<JobId>, _>>()? {
-        get(coordinator, &id).await?;
+        get(caller, &id).await?;
         numbers.entry(id.account).or_default().push(id.number);
     }
     Ok(numbers)

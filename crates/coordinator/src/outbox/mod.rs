@@ -3,7 +3,7 @@
 mod enqueue;
 mod jobs;
 
-use ritmo_core::access::Role;
+use ritmo_core::access::Need;
 use ritmo_proto::{
     CancelRequest, CancelResponse, EnqueueRequest, EnqueueResponse, GetRequest, GetResponse,
     ListRequest, ListResponse, RetryRequest, RetryResponse, WatchRequest, WatchResponse,
@@ -11,10 +11,10 @@ use ritmo_proto::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Coordinator, dispatch, streams::Outgoing};
+use crate::{access::Gate, dispatch, streams::Outgoing};
 
 #[tonic::async_trait]
-impl Outbox for Coordinator {
+impl Outbox for Gate {
     type WatchStream = Outgoing<WatchResponse>;
     type WorkStream = Outgoing<WorkResponse>;
 
@@ -22,15 +22,12 @@ impl Outbox for Coordinator {
         &self,
         request: Request<EnqueueRequest>,
     ) -> Result<Response<EnqueueResponse>, Status> {
-        self.call(("Outbox", "Enqueue"), Role::Enqueue, request, |request| {
-            enqueue::enqueue(self, request)
-        })
-        .await
+        self.call(("Outbox", "Enqueue"), Need::Enqueue, request, enqueue::enqueue).await
     }
 
     async fn get(&self, request: Request<GetRequest>) -> Result<Response<GetResponse>, Status> {
-        self.call(("Outbox", "Get"), Role::Enqueue, request, async |request| {
-            Ok(GetResponse { job: Some(jobs::get(self, &request.job_id.parse()?).await?) })
+        self.call(("Outbox", "Get"), Need::Follow, request, async |caller, request| {
+            Ok(GetResponse { job: Some(jobs::get(&caller, &request.job_id.parse()?).await?) })
         })
         .await
     }
@@ -39,36 +36,31 @@ impl Outbox for Coordinator {
         &self,
         request: Request<WatchRequest>,
     ) -> Result<Response<Self::WatchStream>, Status> {
-        self.allow(request.metadata(), Role::Enqueue)?;
-        self.open_stream(|this, updates| jobs::watch(this, request.into_inner(), updates))
+        self.stream(Need::Follow, request, jobs::watch).await
     }
 
     async fn list(&self, request: Request<ListRequest>) -> Result<Response<ListResponse>, Status> {
-        self.call(("Outbox", "List"), Role::Admin, request, |request| jobs::list(self, request))
-            .await
+        self.call(("Outbox", "List"), Need::Read, request, jobs::list).await
     }
 
     async fn retry(
         &self,
         request: Request<RetryRequest>,
     ) -> Result<Response<RetryResponse>, Status> {
-        self.call(("Outbox", "Retry"), Role::Admin, request, |request| jobs::retry(self, request))
-            .await
+        self.call(("Outbox", "Retry"), Need::Edit, request, jobs::retry).await
     }
 
     async fn cancel(
         &self,
         request: Request<CancelRequest>,
     ) -> Result<Response<CancelResponse>, Status> {
-        self.call(("Outbox", "Cancel"), Role::Admin, request, |request| jobs::cancel(self, request))
-            .await
+        self.call(("Outbox", "Cancel"), Need::Edit, request, jobs::cancel).await
     }
 
     async fn work(
         &self,
         request: Request<Streaming<WorkRequest>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
-        self.allow(request.metadata(), Role::Worker)?;
-        self.open_stream(|this, out| dispatch::serve(this, request.into_inner(), out))
+        self.stream(Need::Work, request, dispatch::serve).await
     }
 }

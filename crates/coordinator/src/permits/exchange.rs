@@ -9,7 +9,7 @@ use tonic::Streaming;
 
 use super::terms;
 use crate::{
-    Coordinator,
+    access::Caller,
     fault::Fault,
     streams::Sender,
     trace,
@@ -21,7 +21,7 @@ const MOST_ANSWERS: usize = 4096;
 const TRACEPARENT_BYTES: usize = 55;
 
 struct Exchange {
-    coordinator: Coordinator,
+    caller: Caller,
     /// The ticket and the traceparent of each ask that has no answer yet.
     open: HashMap<u64, (Ticket, String)>,
     replies: mpsc::UnboundedSender<(u64, Decision)>,
@@ -30,13 +30,13 @@ struct Exchange {
 }
 
 pub(super) async fn serve(
-    coordinator: Coordinator,
+    caller: Caller,
     mut requests: Streaming<ExchangeRequest>,
     out: Sender<ExchangeResponse>,
 ) -> Result<(), Fault> {
     let (replies, decisions) = mpsc::unbounded_channel();
     let mut exchange =
-        Exchange { coordinator, open: HashMap::new(), replies, decisions, answers: Vec::new() };
+        Exchange { caller, open: HashMap::new(), replies, decisions, answers: Vec::new() };
     let (mut arrived, mut listening) = (Vec::new(), true);
     while listening || !exchange.open.is_empty() {
         tokio::select! {
@@ -61,16 +61,15 @@ pub(super) async fn serve(
 
 impl Exchange {
     async fn take(&mut self, request: ExchangeRequest) {
-        let shared = self.coordinator.clone();
+        let caller = self.caller.clone();
         // Reports first: the asks beside them may need the slots that they free.
         for report in &request.reports {
-            let notice =
-                terms::notice(&shared.directory, report, &report.traceparent).map_err(Fault::from);
-            if let Err(error) = notice.and_then(|notice| shared.waiting.report(notice, None)) {
+            let notice = terms::notice(&caller, report, &report.traceparent);
+            if let Err(error) = notice.and_then(|notice| caller.waiting().report(notice, None)) {
                 tracing::debug!(%error, "report dropped");
             }
         }
-        let loaded = shared.directory.loaded().await.map_err(Fault::from);
+        let loaded = caller.budgets_loaded().await;
         for ask in request.asks {
             let id = ask.id;
             if let Err(fault) = loaded.clone().and_then(|()| self.ask(ask)) {
@@ -79,7 +78,7 @@ impl Exchange {
             }
         }
         for (ticket, _) in request.cancels.iter().filter_map(|id| self.open.remove(id)) {
-            shared.waiting.cancel(&ticket);
+            caller.waiting().cancel(&ticket);
         }
     }
 
@@ -87,8 +86,8 @@ impl Exchange {
         let Entry::Vacant(entry) = self.open.entry(id) else {
             return Err(Invalid::new("id", "belongs to an ask that is still open").into());
         };
-        let want = terms::want(&self.coordinator.directory, &request.unwrap_or_default())?;
-        let ticket = self.coordinator.waiting.ask(want, Reply::Tagged(self.replies.clone(), id))?;
+        let want = terms::want(&self.caller, &request.unwrap_or_default())?;
+        let ticket = self.caller.waiting().ask(want, Reply::Tagged(self.replies.clone(), id))?;
         entry.insert((
             ticket,
             if traceparent.len() == TRACEPARENT_BYTES { traceparent } else { String::new() },
@@ -103,7 +102,7 @@ impl Exchange {
                 answer::Verdict::Permit(terms::permit(&granted))
             }
             (Some(_), Err(fault)) => answer::Verdict::Refusal(fault.into()),
-            (None, Ok(granted)) => return self.coordinator.waiting.give_back(&granted),
+            (None, Ok(granted)) => return self.caller.waiting().give_back(&granted),
             (None, Err(_)) => return,
         };
         self.answers.push(Answer { id, verdict: Some(verdict) });
@@ -112,7 +111,7 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.open.drain().for_each(|(_, (ticket, _))| self.coordinator.waiting.cancel(&ticket));
+        self.open.drain().for_each(|(_, (ticket, _))| self.caller.waiting().cancel(&ticket));
         while let Ok((id, decision)) = self.decisions.try_recv() {
             self.answer(id, decision);
         }

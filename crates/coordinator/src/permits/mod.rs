@@ -3,7 +3,7 @@
 mod exchange;
 pub mod terms;
 
-use ritmo_core::access::Role;
+use ritmo_core::access::Need;
 use ritmo_proto::{
     AcquireRequest, AcquireResponse, ExchangeRequest, ExchangeResponse, ReportRequest,
     ReportResponse, permits_server::Permits,
@@ -11,19 +11,19 @@ use ritmo_proto::{
 use tokio::sync::oneshot;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Coordinator, fault::Fault, streams::Outgoing, trace};
+use crate::{access::Gate, fault::Fault, streams::Outgoing, trace};
 
 #[tonic::async_trait]
-impl Permits for Coordinator {
+impl Permits for Gate {
     type ExchangeStream = Outgoing<ExchangeResponse>;
 
     async fn acquire(
         &self,
         request: Request<AcquireRequest>,
     ) -> Result<Response<AcquireResponse>, Status> {
-        self.call(("Permits", "Acquire"), Role::Permits, request, async |request| {
-            self.directory.loaded().await?;
-            let granted = self.waiting.wait(terms::want(&self.directory, &request)?)?.await?;
+        self.call(("Permits", "Acquire"), Need::Permits, request, async |caller, request| {
+            caller.budgets_loaded().await?;
+            let granted = caller.waiting().wait(terms::want(&caller, &request)?)?.await?;
             trace::waited_for_permit(
                 &ritmo_core::trace::traceparent(&tracing::Span::current()),
                 &granted,
@@ -37,11 +37,12 @@ impl Permits for Coordinator {
         &self,
         request: Request<ReportRequest>,
     ) -> Result<Response<ReportResponse>, Status> {
-        self.call(("Permits", "Report"), Role::Permits, request, async |request| {
+        self.call(("Permits", "Report"), Need::Permits, request, async |caller, request| {
             let (receipt, stored) = oneshot::channel();
             let traceparent = ritmo_core::trace::traceparent(&tracing::Span::current());
-            self.waiting
-                .report(terms::notice(&self.directory, &request, &traceparent)?, Some(receipt))?;
+            caller
+                .waiting()
+                .report(terms::notice(&caller, &request, &traceparent)?, Some(receipt))?;
             stored.await.map_err(|_| Fault::Stopping)??;
             Ok(ReportResponse {})
         })
@@ -52,7 +53,6 @@ impl Permits for Coordinator {
         &self,
         request: Request<Streaming<ExchangeRequest>>,
     ) -> Result<Response<Self::ExchangeStream>, Status> {
-        self.allow(request.metadata(), Role::Permits)?;
-        self.open_stream(|this, answers| exchange::serve(this, request.into_inner(), answers))
+        self.stream(Need::Permits, request, exchange::serve).await
     }
 }

@@ -10,7 +10,8 @@ use ritmo_law::{End, Reading};
 use ritmo_proto::{AcquireRequest, Permit, Priority, ReportRequest, report_request};
 
 use crate::{
-    directory::Directory,
+    access::Caller,
+    fault::Fault,
     trace,
     waiting::{Granted, Notice, Want},
 };
@@ -20,12 +21,12 @@ const OLDEST_REPORT: Duration = Duration::from_secs(31 * 86_400);
 /// Room for the id of a permit on a token's budget.
 const ID_BYTES: usize = 112;
 
-pub fn want(directory: &Directory, request: &AcquireRequest) -> Result<Want, Invalid> {
-    let (budget, pace) = directory.budget(request.budget.as_ref())?;
+pub fn want(caller: &Caller, request: &AcquireRequest) -> Result<Want, Fault> {
+    let (budget, pace) = caller.budget(request.budget.as_ref())?;
     let priority =
         Priority::try_from(request.priority).map_err(|_| Invalid::new("priority", "is unknown"))?;
     if request.cost > bounds::COST {
-        return Err(Invalid::new("cost", format!("is over {}", bounds::COST)));
+        return Err(Invalid::new("cost", format!("is over {}", bounds::COST)).into());
     }
     let max_wait = match request.max_wait_seconds {
         Some(seconds) => bounds::seconds("max_wait_seconds", seconds, bounds::LONGEST_WAIT)?,
@@ -56,14 +57,9 @@ pub fn permit(granted: &Granted) -> Permit {
 }
 
 /// Reads a report, and counts it. A 429 shows as a pause under `traceparent`.
-pub fn notice(
-    directory: &Directory,
-    report: &ReportRequest,
-    traceparent: &str,
-) -> Result<Notice, Invalid> {
+pub fn notice(caller: &Caller, report: &ReportRequest, traceparent: &str) -> Result<Notice, Fault> {
     let permit: PermitId = report.permit_id.parse()?;
-    let pace =
-        directory.pace(&permit.budget).map_err(|invalid| invalid.within("permit_id"))?.clone();
+    let pace = caller.pacing(&permit.budget)?;
     let answered_ago =
         bounds::seconds("answered_seconds_ago", report.answered_seconds_ago, OLDEST_REPORT)?;
     let written_ago = report
@@ -71,7 +67,9 @@ pub fn notice(
         .map(|ago| bounds::seconds("written_seconds_ago", ago, OLDEST_REPORT));
     let written_ago = written_ago.transpose()?.filter(|written_ago| *written_ago >= answered_ago);
     if report.headers.len() > bounds::REPORT_HEADERS {
-        return Err(Invalid::new("headers", format!("takes at most {}", bounds::REPORT_HEADERS)));
+        return Err(
+            Invalid::new("headers", format!("takes at most {}", bounds::REPORT_HEADERS)).into()
+        );
     }
     let (end, status) = match report.fate {
         Some(report_request::Fate::Unused(true)) => (End::Unused, 0),
@@ -86,7 +84,7 @@ pub fn notice(
             }
             (End::Answered(reading), status as u16)
         }
-        _ => return Err(Invalid::new("fate", "set unused, no_answer, or an HTTP status")),
+        _ => return Err(Invalid::new("fate", "set unused, no_answer, or an HTTP status").into()),
     };
     pace.meter.reported(&end, status);
     Ok(Notice { permit, pace, end, written_ago, answered_ago })

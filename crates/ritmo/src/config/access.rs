@@ -8,7 +8,7 @@ use std::{
 use ritmo_client::Client;
 use ritmo_core::{
     Invalid,
-    access::{Keys, Role},
+    access::{KeyHash, Keys, Rights, Role},
 };
 use rustls::{
     RootCertStore, ServerConfig,
@@ -37,6 +37,7 @@ pub struct KeyConfig {
     key: Option<SecretString>,
     key_file: Option<PathBuf>,
     roles: Vec<Role>,
+    accounts: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,7 +68,19 @@ impl AuthConfig {
     pub fn read(&self) -> Result<Keys, Invalid> {
         let mut keys = Keys::default();
         for (name, key) in &self.keys {
-            keys.add(key.read(name)?.expose_secret(), key.roles.clone());
+            let field = format!("auth.keys.{name}");
+            let rights = Rights::new(name, &key.roles, key.accounts.as_deref());
+            let mut rights = rights.map_err(|fault| fault.within(&field))?;
+            let hash = KeyHash::of(key.read(name)?.expose_secret());
+            // One key under two names has the roles of both.
+            if let Some(same) = keys.get(&hash) {
+                if same.accounts != rights.accounts {
+                    let problem = format!("is the same key as `{}`, for other accounts", same.name);
+                    return Err(Invalid::new(field, problem));
+                }
+                rights.roles.extend(&same.roles);
+            }
+            keys.insert(hash, rights);
         }
         Ok(keys)
     }
@@ -76,23 +89,21 @@ impl AuthConfig {
 impl KeyConfig {
     fn read(&self, name: &str) -> Result<SecretString, Invalid> {
         let field = format!("auth.keys.{name}.key");
-        if self.roles.is_empty() {
-            return Err(Invalid::new(format!("auth.keys.{name}.roles"), "is empty"));
-        }
         api_key(&field, &self.key, &self.key_file)?
             .ok_or_else(|| Invalid::new(field, "is missing; set it or key_file"))
     }
 }
 
 impl Config {
-    /// The key that a client shows: `[client]`'s, or else one from `[auth.keys]` with the first of
-    /// `roles` that any has. So one file serves a whole machine.
+    /// The key that a client shows: `[client]`'s, or else an unconfined one from `[auth.keys]` with
+    /// the first of `roles` that any has. So one file serves a whole machine.
     pub fn client_key(&self, roles: &[Role]) -> Result<Option<SecretString>, Invalid> {
         let client = &self.client;
         if let Some(key) = api_key("client.api_key", &client.api_key, &client.api_key_file)? {
             return Ok(Some(key));
         }
-        let with = |role| self.auth.keys.iter().find(|(_, key)| key.roles.contains(role));
+        let unconfined = self.auth.keys.iter().filter(|(_, key)| key.accounts.is_none());
+        let with = |role| unconfined.clone().find(|(_, key)| key.roles.contains(role));
         roles.iter().find_map(with).map(|(name, key)| key.read(name)).transpose()
     }
 
@@ -103,12 +114,13 @@ impl Config {
         let listed = self.auth.keys.iter().map(|(name, key)| key.read(name));
         for key in self.client_key(&[])?.map(Ok).into_iter().chain(listed) {
             let key = key?;
-            let shown = Some(key.expose_secret().as_bytes());
-            if roles.iter().all(|role| keys.allow(shown, *role).is_ok()) {
+            let rights = keys.get(&KeyHash::of(key.expose_secret())).filter(|it| !it.is_confined());
+            let has = |role| rights.is_some_and(|it| it.roles.contains(role));
+            if keys.is_empty() || has(&Role::Admin) || roles.iter().all(has) {
                 return Ok(key);
             }
         }
-        if self.coordinator_urls()?.len() > 1 {
+        if !keys.is_empty() && self.coordinator_urls()?.len() > 1 {
             let problem = "needs a key with the roles worker and permits, \
                            since coordinator.urls names other coordinators";
             return Err(Invalid::new("auth.keys", problem));

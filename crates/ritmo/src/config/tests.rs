@@ -1,4 +1,4 @@
-use ritmo_core::access::Role;
+use ritmo_core::access::{KeyHash, Role};
 use secrecy::ExposeSecret;
 
 use super::*;
@@ -199,7 +199,7 @@ fn a_key_file_may_have_a_bom_and_a_line_end_but_not_be_blank() {
     let config = load("auth.keys.a.roles = ['worker']", &[("RITMO_AUTH__KEYS__A__KEY_FILE", path)]);
     let auth = config.unwrap().auth;
     std::fs::write(&file, "\u{feff}secret\r\n").unwrap();
-    assert_eq!(auth.read().unwrap().allow(Some(b"secret"), Role::Worker), Ok(()));
+    assert_eq!(auth.read().unwrap().get(&KeyHash::of("secret")).unwrap().name, "a");
     std::fs::write(&file, "\n").unwrap();
     assert_eq!(auth.read().unwrap_err().field, "auth.keys.a.key_file");
 }

@@ -9,9 +9,10 @@ use ritmo_client::Client;
 use ritmo_coordinator::{Coordinator, Settings};
 use ritmo_core::{
     Invalid, Providers,
-    access::{Keys, Role},
+    access::{KeyHash, Keys, Rights, Role},
+    random_secret,
 };
-use ritmo_proxy::{Proxy, ProxySettings};
+use ritmo_proxy::{KeyCheck, Proxy, ProxySettings};
 use ritmo_send::SendMetrics;
 use ritmo_store::RedisConfig;
 use ritmo_worker::{Worker, WorkerSettings};
@@ -24,8 +25,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    config::{Config, Listen, Listener, crypto, store},
-    telemetry::endpoints::Endpoints,
+    config::{Config, Listen, Listener, store},
+    telemetry::endpoints::{Endpoints, MetricsCheck},
 };
 
 /// What one process serves, besides its telemetry.
@@ -75,16 +76,16 @@ impl Running {
         let mut registry = Registry::default();
         let mut ports = Ports::default();
 
-        let own_key = (parts.coordinator && !keys.is_empty()).then(random_key).transpose()?;
+        // With it the parts of one process call each other. No other process knows it.
+        let own_key = parts.coordinator.then(|| random_secret("")).transpose()?;
         let mut coordinator = None;
-        if parts.coordinator {
-            let mut keys = keys.clone();
-            if let Some(key) = &own_key {
-                keys.add(key.expose_secret(), vec![Role::Worker, Role::Permits]);
-            }
+        if let Some(own_key) = &own_key {
+            let mut own_keys = Keys::default();
+            let rights = Rights::new("own", &[Role::Worker, Role::Permits], None)?;
+            own_keys.insert(KeyHash::of(own_key.expose_secret()), rights);
+            let settings = settings(config, &providers, keys.clone(), own_keys)?;
             let (listener, address) = ports.bind(config.coordinator_listener())?;
-            let built =
-                Coordinator::new(store(redis)?, settings(config, &providers, keys)?, &mut registry);
+            let built = Coordinator::new(store(redis)?, settings, &mut registry);
             running.ready.push(("coordinator", built.ready()));
             running.coordinator_url =
                 Some(Listen(address).local_url(config.coordinator.tls.is_some()));
@@ -106,8 +107,8 @@ impl Running {
             }
             if parts.proxy {
                 let tls = config.proxy_listener().http_tls()?;
-                let settings =
-                    ProxySettings { keys: keys.clone(), tls, max_wait: config.proxy.max_wait };
+                let keys = KeyCheck::new(keys.clone(), client.clone(), parts.coordinator);
+                let settings = ProxySettings { keys, tls, max_wait: config.proxy.max_wait };
                 let proxy =
                     Proxy::new(client.clone(), &providers, settings, &metrics, &mut registry)?;
                 let (listener, _) = ports.bind(config.proxy_listener())?;
@@ -132,9 +133,17 @@ impl Running {
         }
 
         let telemetry = config.telemetry_listener();
+        let check = match (&coordinator, &running.client) {
+            _ if telemetry.is_loopback() => None,
+            (Some(coordinator), _) => Some(MetricsCheck::Coordinator(coordinator.clone())),
+            (None, Some(client)) => {
+                Some(MetricsCheck::Keys(KeyCheck::new(keys, client.clone(), true)))
+            }
+            (None, None) => return Err(Invalid::new("telemetry", "has no part to serve")),
+        };
         let endpoints = Endpoints {
             registry,
-            keys: if telemetry.is_loopback() { Keys::default() } else { keys },
+            check,
             coordinator,
             parts: running.ready.clone(),
             draining: running.senders.stop.clone(),
@@ -217,7 +226,12 @@ impl Running {
     }
 }
 
-fn settings(config: &Config, providers: &Providers, keys: Keys) -> Result<Settings, Invalid> {
+fn settings(
+    config: &Config,
+    providers: &Providers,
+    keys: Keys,
+    own_keys: Keys,
+) -> Result<Settings, Invalid> {
     let tls = config.coordinator.tls.as_ref().map(|tls| tls.for_grpc()).transpose();
     let accounts = config.accounts.iter();
     Ok(Settings {
@@ -226,19 +240,12 @@ fn settings(config: &Config, providers: &Providers, keys: Keys) -> Result<Settin
             .map(|(name, account)| (name.clone(), account.provider.clone()))
             .collect(),
         keys,
+        own_keys,
         tls: tls.map_err(|fault| fault.within("coordinator.tls"))?,
         retention: config.outbox.retention,
         max_backlog: config.outbox.max_backlog,
         max_waiters: config.coordinator.max_waiters,
     })
-}
-
-/// The key with which the parts of one process call each other. No other process knows it.
-fn random_key() -> Result<SecretString, Invalid> {
-    let mut bytes = [0; 32];
-    let filled = crypto().secure_random.fill(&mut bytes);
-    filled.map_err(|_| Invalid::new("auth.keys", "the system gave no random bytes for a key"))?;
-    Ok(hex::encode(bytes).into())
 }
 
 /// The ports that have been bound.

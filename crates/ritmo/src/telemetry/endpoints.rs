@@ -10,8 +10,9 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use ritmo_coordinator::Coordinator;
-use ritmo_core::access::{Denied, Keys, Role};
+use ritmo_core::access::{self, Need};
 use ritmo_listener::{Acceptor, Silence};
+use ritmo_proxy::{KeyCheck, KeyRefusal};
 use tokio::{
     net::TcpListener,
     sync::{Semaphore, watch},
@@ -27,10 +28,16 @@ const SILENCE: Silence = Silence::at_first(Duration::from_secs(2));
 const REFRESH: Duration = Duration::from_secs(5);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Who checks the key of a scrape.
+pub enum MetricsCheck {
+    Coordinator(Coordinator),
+    Keys(KeyCheck),
+}
+
 pub struct Endpoints {
     pub registry: Registry,
-    /// The keys that `/metrics` asks for. With none it is open.
-    pub keys: Keys,
+    /// With none, `/metrics` is open.
+    pub check: Option<MetricsCheck>,
     pub coordinator: Option<Coordinator>,
     /// Each part of the process, and whether it is ready.
     pub parts: Vec<(&'static str, watch::Receiver<bool>)>,
@@ -73,15 +80,24 @@ impl Endpoints {
             },
             "/metrics" => {
                 let shown = request.headers().get(AUTHORIZATION);
-                let key = shown.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-                match self.keys.allow(key, Role::Metrics) {
+                match self.allow(shown.and_then(|value| access::bearer(value.as_bytes()))).await {
                     Ok(()) => self.metrics().await,
-                    Err(denied @ Denied::UnknownKey) => reply(StatusCode::UNAUTHORIZED, denied),
-                    Err(denied @ Denied::Lacks(_)) => reply(StatusCode::FORBIDDEN, denied),
+                    Err(KeyRefusal { status, message }) => reply(status, message),
                 }
             }
             _ => reply(StatusCode::NOT_FOUND, "the paths are /healthz, /readyz and /metrics"),
         })
+    }
+
+    async fn allow(&self, key: Option<&[u8]>) -> Result<(), KeyRefusal> {
+        match &self.check {
+            None => Ok(()),
+            Some(MetricsCheck::Keys(keys)) => keys.allow(key, Need::Metrics).await.map(drop),
+            Some(MetricsCheck::Coordinator(coordinator)) => {
+                let checked = coordinator.check_key(key, Need::Metrics).await;
+                Ok(checked.map_err(ritmo_client::Error::from)?)
+            }
+        }
     }
 
     async fn metrics(&self) -> Response<String> {
@@ -105,14 +121,19 @@ fn reply(status: StatusCode, text: impl std::fmt::Display) -> Response<String> {
 
 #[cfg(test)]
 mod tests {
+    use ritmo_core::access::{KeyHash, Keys, Rights, Role};
+
     use super::*;
 
     fn endpoints(ready: watch::Receiver<bool>) -> Endpoints {
         let mut keys = Keys::default();
-        keys.add("scraper", vec![Role::Metrics]);
-        keys.add("app", vec![Role::Enqueue]);
+        for (key, role) in [("scraper", Role::Metrics), ("app", Role::Enqueue)] {
+            keys.insert(KeyHash::of(key), Rights::new(key, &[role], None).unwrap());
+        }
+        let client = ritmo_client::Client::new(["http://127.0.0.1:1"]).unwrap();
+        let check = Some(MetricsCheck::Keys(KeyCheck::new(keys, client, true)));
         let (registry, draining) = Default::default();
-        Endpoints { registry, keys, coordinator: None, parts: vec![("worker", ready)], draining }
+        Endpoints { registry, check, coordinator: None, parts: vec![("worker", ready)], draining }
     }
 
     async fn status(endpoints: &Endpoints, path: &str, key: &str) -> u16 {

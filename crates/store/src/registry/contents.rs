@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ritmo_core::{BudgetId, Orders};
+use ritmo_core::{BudgetId, Orders, access::Keys};
 
 use super::{
-    Account, Registration,
+    Account, Registration, StoredKey,
     records::{Record, Restraint},
 };
 
@@ -22,6 +22,8 @@ pub struct Contents {
     pub(super) by_token: Index,
     /// By budget, only the accounts that are paused or capped.
     pub(super) restrained: Index,
+    pub(super) keys: BTreeMap<String, StoredKey>,
+    by_hash: Keys,
 }
 
 /// Names of accounts, grouped.
@@ -51,6 +53,29 @@ impl Contents {
     /// In order.
     pub fn account_names(&self) -> impl Iterator<Item = &String> {
         self.accounts.keys()
+    }
+
+    pub fn key(&self, name: &str) -> Option<&StoredKey> {
+        self.keys.get(name)
+    }
+
+    pub fn keys(&self) -> &Keys {
+        &self.by_hash
+    }
+
+    /// The accounts that spend a budget.
+    pub fn spenders(&self, budget: &BudgetId) -> impl Iterator<Item = &String> + use<'_> {
+        self.by_budget.of(budget)
+    }
+
+    /// Whether a registration touches the budget of no account but these. A `budget` name must be one
+    /// that they have already, so that the answer does not show which other names are in use.
+    pub fn stays_among(&self, new: &Registration, is_own: impl Fn(&String) -> bool) -> bool {
+        let token = new.token.as_ref().ok().map(|token| self.resolve(token.clone()));
+        let is_joined = |named| self.spenders(named).any(&is_own);
+        token.is_none_or(|budget| {
+            self.spenders(&budget).all(&is_own) || self.spenders(&budget).any(&is_own)
+        }) && new.named.as_ref().is_none_or(is_joined)
     }
 
     /// The budget that `id` is counted in: its account's, or else itself.
@@ -120,6 +145,15 @@ impl Contents {
             }
             Record::Budget(id, new) => {
                 Record::Budget(id.clone(), replace(&mut self.budgets, &id, new))
+            }
+            Record::Key(name, new) => {
+                let old = self.keys.remove(&name);
+                old.iter().for_each(|old| self.by_hash.remove(&old.hash));
+                if let Some(new) = new {
+                    self.by_hash.insert(new.hash, new.rights.clone());
+                    self.keys.insert(name.clone(), new);
+                }
+                Record::Key(name, old)
             }
         }
     }

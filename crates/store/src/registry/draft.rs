@@ -7,10 +7,10 @@ use std::{collections::BTreeMap, ops::Deref};
 
 use ritmo_core::BudgetId;
 
-use super::{Account, Contents, Order, Registration, records::Record};
+use super::{Account, Contents, Order, Registration, StoredKey, records::Record};
 
 /// Changes that are tried on the contents, and undone until Redis has taken them.
-pub(crate) struct Draft<'a> {
+pub struct Draft<'a> {
     contents: &'a mut Contents,
     /// By field, each changed record as it was before.
     before: BTreeMap<String, Record>,
@@ -36,9 +36,14 @@ impl Contents {
 }
 
 impl Draft<'_> {
-    pub fn put(&mut self, record: Record) {
+    pub(crate) fn put(&mut self, record: Record) {
         let old = self.contents.put(record);
         self.before.entry(old.field().0).or_insert(old);
+    }
+
+    /// `None` removes the key.
+    pub fn put_key(&mut self, name: &str, key: Option<StoredKey>) {
+        self.put(Record::Key(name.into(), key));
     }
 
     fn change_account(&mut self, name: &str, change: impl FnOnce(&mut Account)) {

@@ -1,5 +1,5 @@
 //! What the whole fleet must know: accounts, the budgets that tokens are counted in, an operator's
-//! orders, and live workers.
+//! orders, API keys, and live workers.
 //!
 //! Each coordinator reads from a copy, which it keeps up from a log of changes, and which goes on
 //! serving while Redis's is out of reach. A change is decided in Rust on that copy, and Redis takes
@@ -18,10 +18,10 @@ mod workers;
 use std::sync::Arc;
 
 pub use contents::Contents;
-pub(crate) use draft::Draft;
+pub use draft::Draft;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub use presence::Presence;
-pub use records::{Account, Order};
+pub use records::{Account, Order, StoredKey};
 pub(crate) use records::{Record, Restraint};
 pub use registration::Registration;
 use ritmo_core::BudgetId;
@@ -81,17 +81,27 @@ impl Registry {
         unserved: &Account,
         order: &Order,
     ) -> Result<(), StoreError> {
-        self.order(|draft| draft.order_account(name, unserved, order)).await
+        self.decide(|draft| draft.order_account(name, unserved, order)).await
     }
 
     /// Stores an order on the record of the budget that `id` is counted in, durably.
     pub async fn order_budget(&self, id: &BudgetId, order: &Order) -> Result<(), StoreError> {
-        self.order(|draft| draft.order_budget(id, order)).await
+        self.decide(|draft| draft.order_budget(id, order)).await
     }
 
-    async fn order(&self, edit: impl Fn(&mut Draft)) -> Result<(), StoreError> {
-        let (link, try_it) = (&self.0.store.0, |_| self.try_edit(Write::Durably, &edit));
-        while !link.on_primary(keys::REGISTRY_RECORDS, try_it).await? {}
-        Ok(())
+    /// Makes the changes of `edit` durable. It is run again until it has seen the registry as it is.
+    pub async fn decide<T>(&self, edit: impl Fn(&mut Draft) -> T) -> Result<T, StoreError> {
+        let try_it = async |_| {
+            let mut decision = None;
+            let is_written = self.try_edit(Write::Durably, |it| decision = Some(edit(it))).await?;
+            Ok(decision.filter(|_| is_written))
+        };
+        loop {
+            if let Some(decision) =
+                self.0.store.0.on_primary(keys::REGISTRY_RECORDS, &try_it).await?
+            {
+                return Ok(decision);
+            }
+        }
     }
 }

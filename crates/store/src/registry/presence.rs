@@ -8,9 +8,10 @@ use std::{
 };
 
 use prost::Message as _;
+use ritmo_core::access::Rights;
 use ritmo_proto::Hello;
 
-use super::{Contents, Draft, EDITS_AT_ONCE, Registration, Registry, Write};
+use super::{Contents, Draft, EDITS_AT_ONCE, Registration, Registry, Write, workers::Announcement};
 use crate::{
     StoreError, keys,
     script::{Script, WhenFull},
@@ -54,6 +55,7 @@ impl Registry {
     pub async fn join(
         &self,
         hello: &Hello,
+        rights: &Rights,
         mut registrations: Vec<Registration>,
     ) -> Result<Presence, StoreError> {
         self.loaded().await?;
@@ -62,7 +64,7 @@ impl Registry {
             registry: self.clone(),
             worker: hello.worker.clone(),
             session: hello.session,
-            hello: Hello { accounts: hello.accounts.clone(), ..Hello::default() }.encode_to_vec(),
+            hello: Announcement::new(hello, rights).encode_to_vec(),
         });
         let mut presence = Presence {
             stream,

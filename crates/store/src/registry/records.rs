@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use ritmo_core::{BudgetId, Limit, bounds};
+use ritmo_core::{
+    BudgetId, Limit,
+    access::{KeyHash, Rights},
+    bounds,
+};
 use serde::{Deserialize, Serialize};
 
 /// A record with its name. `None` removes it.
@@ -14,6 +18,7 @@ pub(crate) enum Record {
     Token(BudgetId, Option<String>),
     /// What was ordered for a budget itself, and not through an account.
     Budget(BudgetId, Option<Restraint>),
+    Key(String, Option<StoredKey>),
 }
 
 impl Record {
@@ -23,6 +28,7 @@ impl Record {
             Self::Account(name, account) => (format!("account:{name}"), account.is_some()),
             Self::Token(token, owner) => (format!("token:{token}"), owner.is_some()),
             Self::Budget(id, restraint) => (format!("budget:{id}"), restraint.is_some()),
+            Self::Key(name, key) => (format!("key:{name}"), key.is_some()),
         }
     }
 }
@@ -53,6 +59,13 @@ impl Account {
             restraint: Restraint::default(),
         }
     }
+}
+
+/// An API key that was made at run time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredKey {
+    pub hash: KeyHash,
+    pub rights: Rights,
 }
 
 /// The pause and the cap that an operator has put on one account or budget.

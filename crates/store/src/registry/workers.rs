@@ -6,6 +6,7 @@ use std::{
 };
 
 use prost::Message as _;
+use ritmo_core::access::Rights;
 use ritmo_proto::Hello;
 
 use super::{Account, Registration, Registry};
@@ -18,10 +19,30 @@ use crate::{
 static WORKERS: LazyLock<Script> =
     LazyLock::new(|| Script::new("registry_workers", "registry.workers", WhenFull::Runs));
 
-/// One worker's accounts, by name.
-type Registrations = Arc<HashMap<String, Registration>>;
+/// What Redis keeps of a stream's Hello, and of the API key that it was opened with.
+#[derive(prost::Message)]
+pub(super) struct Announcement {
+    #[prost(message, required, tag = "1")]
+    hello: Hello,
+    #[prost(string, tag = "2")]
+    key_name: String,
+}
+
+impl Announcement {
+    pub fn new(hello: &Hello, rights: &Rights) -> Self {
+        let hello = Hello { held_attempts: Vec::new(), ..hello.clone() };
+        Self { hello, key_name: rights.name.clone() }
+    }
+}
+
+/// An [`Announcement`] that has been read.
+pub(super) struct Announced {
+    accounts: HashMap<String, Registration>,
+    has_key: bool,
+}
+
 /// By worker and session. A Hello never changes and can be a megabyte, so each is read once.
-pub(super) type Hellos = HashMap<(String, u64), Registrations>;
+pub(super) type Hellos = HashMap<(String, u64), Arc<Announced>>;
 
 /// The workers of the whole fleet, at one moment.
 pub struct Workers {
@@ -35,7 +56,7 @@ struct Listed {
     name: String,
     /// False while it is between streams, or has not been missed for long.
     connected: bool,
-    accounts: Registrations,
+    says: Arc<Announced>,
 }
 
 /// The connected workers that name one account.
@@ -58,25 +79,27 @@ impl Registry {
         for (name, session, connected) in listed {
             let stream = (name.clone(), session);
             let known = self.0.hellos.lock().get(&stream).cloned();
-            let accounts = match known {
-                Some(accounts) => accounts,
+            let says = match known {
+                Some(says) => says,
                 None => read_hello(&primary, &name).await?,
             };
-            hellos.insert(stream, accounts.clone());
-            all.push(Listed { name, connected, accounts });
+            hellos.insert(stream, says.clone());
+            all.push(Listed { name, connected, says });
         }
         *self.0.hellos.lock() = hellos;
         Ok(Workers { registry: self.clone(), all, joins })
     }
 }
 
-async fn read_hello(primary: &Primary, worker: &str) -> Result<Registrations, StoreError> {
+async fn read_hello(primary: &Primary, worker: &str) -> Result<Arc<Announced>, StoreError> {
     let [.., hellos] = keys::PRESENCE;
     let hello: Option<Vec<u8>> =
         primary.command(redis::cmd("HGET").arg(hellos).arg(worker)).await?;
-    let hello = Hello::decode(&hello.unwrap_or_default()[..]).unwrap_or_default();
+    let Announcement { hello, key_name } =
+        Announcement::decode(&hello.unwrap_or_default()[..]).unwrap_or_default();
     let accounts = hello.accounts.iter().filter_map(|serving| Registration::try_from(serving).ok());
-    Ok(Arc::new(accounts.map(|it| (it.account.clone(), it)).collect()))
+    let accounts = accounts.map(|it| (it.account.clone(), it)).collect();
+    Ok(Arc::new(Announced { accounts, has_key: !key_name.is_empty() }))
 }
 
 impl Workers {
@@ -97,6 +120,11 @@ impl Workers {
         workers
     }
 
+    /// A worker that is not gone, and that shows no API key.
+    pub fn without_key(&self) -> Option<&str> {
+        self.all.iter().find(|worker| !worker.says.has_key).map(|worker| &*worker.name)
+    }
+
     /// A worker that is not gone, and that has the account as it is stored.
     pub(super) fn holder(&self, account: &str, stored: &Account) -> Option<&str> {
         let mut naming = self.naming(account);
@@ -104,6 +132,6 @@ impl Workers {
     }
 
     fn naming(&self, account: &str) -> impl Iterator<Item = (&Listed, &Registration)> {
-        self.all.iter().filter_map(move |worker| Some((worker, worker.accounts.get(account)?)))
+        self.all.iter().filter_map(move |worker| Some((worker, worker.says.accounts.get(account)?)))
     }
 }

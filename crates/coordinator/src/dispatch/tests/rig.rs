@@ -4,7 +4,10 @@
 use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use prometheus_client::registry::Registry;
-use ritmo_core::{Fingerprint, Providers, access::Keys};
+use ritmo_core::{
+    Fingerprint, Providers,
+    access::{Keys, Rights},
+};
 use ritmo_law::{End, Tuning};
 use ritmo_proto::{
     Assignment, Counts, Hello, Message, Outcome, Priority, Serving, WorkRequest, WorkResult,
@@ -128,6 +131,7 @@ impl Rig {
                 providers: providers.clone(),
                 accounts: BTreeMap::new(),
                 keys: Keys::default(),
+                own_keys: Keys::default(),
                 tls: None,
                 retention: Duration::from_secs(86_400),
                 max_backlog: u64::MAX,
@@ -199,7 +203,9 @@ impl Rig {
         site.worker.heard(&WorkRequest::default(), Duration::ZERO, now);
         let service =
             hello::check(&hello, &site.worker, &site.coordinator.directory).unwrap().remove(0);
-        let joined = site.coordinator.directory.join(&hello, vec![service.registration.clone()]);
+        let anyone = Rights::of_anyone();
+        let joined =
+            site.coordinator.directory.join(&hello, &anyone, vec![service.registration.clone()]);
         site.presence = Some(joined.await.unwrap());
         site.inbox.send(Event::Joined(service, site.worker.reserve(0)));
     }

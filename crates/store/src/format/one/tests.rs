@@ -112,7 +112,10 @@ async fn register(registry: &Registry, accounts: &[(&str, &str, &str)]) {
     };
     let hello = Hello { accounts: accounts.iter().map(serving).collect(), ..Hello::default() };
     let registrations = hello.accounts.iter().map(|it| Registration::try_from(it).unwrap());
-    registry.join(&hello, registrations.collect()).await.unwrap();
+    registry
+        .join(&hello, &ritmo_core::access::Rights::of_anyone(), registrations.collect())
+        .await
+        .unwrap();
 }
 
 #[tokio::test]

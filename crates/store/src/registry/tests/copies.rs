@@ -24,7 +24,13 @@ pub(super) async fn join(
 ) -> Presence {
     let hello =
         Hello { worker: worker.into(), session, accounts: accounts.into(), ..Hello::default() };
-    at.join(&hello, accounts.iter().map(registration).collect()).await.unwrap()
+    at.join(
+        &hello,
+        &ritmo_core::access::Rights::of_anyone(),
+        accounts.iter().map(registration).collect(),
+    )
+    .await
+    .unwrap()
 }
 
 async fn expect_as_in_redis(copy: &Registry, redis: &Redis) {
