@@ -70,6 +70,13 @@ impl Permit {
         self.report(fate);
     }
 
+    /// Reports the answer with its body, or the start of it, for a provider whose rules read bodies.
+    /// The first 4 KiB go to the coordinator, which never stores them.
+    pub fn answered_with_body(self, status: StatusCode, headers: &HeaderMap, body: &[u8]) {
+        let fate = Fate::answered_with_body(self.written_moment(), status, headers, body);
+        self.report(fate);
+    }
+
     /// Reports that the request may have been written, and that no answer came.
     pub fn no_answer(self) {
         let fate = Fate::no_answer(self.written_moment());

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use ritmo_core::{BudgetId, Invalid, Orders, Providers, bounds, provider::Plan};
+use ritmo_core::{BudgetId, Invalid, Orders, Provider, Providers, bounds, provider::Plan};
 use ritmo_proto::{Budget, BudgetStatus};
 use ritmo_store::{
     Store,
@@ -53,12 +53,12 @@ impl Directory {
     pub fn pace(&self, id: &BudgetId) -> Result<&Arc<Pacing>, Invalid> {
         match self.paces.get(id.provider()) {
             Some(paces) => Ok(&paces[usize::from(id.is_anonymous())]),
-            None => Err(self
-                .providers
-                .get(id.provider())
-                .err()
-                .unwrap_or_else(|| Invalid::new("provider", "is unknown"))),
+            None => Err(self.provider(id).err().unwrap_or(Invalid::new("provider", "is unknown"))),
         }
+    }
+
+    pub fn provider(&self, id: &BudgetId) -> Result<&Arc<Provider>, Invalid> {
+        self.providers.get(id.provider())
     }
 
     /// The operator's orders for a budget, by this coordinator's copy.

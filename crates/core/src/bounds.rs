@@ -20,6 +20,8 @@ pub const PAGE: usize = 1_000;
 pub const GRPC_BYTES: usize = 4 * 1024 * 1024;
 /// Headers in one report.
 pub const REPORT_HEADERS: usize = 128;
+/// Bytes of an answer's body that are read from a report.
+pub const REPORT_BODY: usize = 4 * 1024;
 /// The cost of one request.
 pub const COST: u32 = 1_000_000;
 /// Limits on one budget from any one source.

@@ -35,11 +35,6 @@ impl Limit {
         Ok(Self { requests: requests as u32, window_ms: window.as_millis() as u32 })
     }
 
-    /// A limit that is known to be in range.
-    pub(crate) const fn built_in(requests: u32, seconds: u32) -> Self {
-        Self { requests, window_ms: seconds * 1000 }
-    }
-
     pub fn requests(self) -> u32 {
         self.requests
     }

@@ -1,11 +1,16 @@
 //! What makes a message fit to queue.
 
+mod identity;
+mod numbering;
 mod recipient;
 
 use prost_types::Timestamp;
 use ritmo_proto::{Message, Priority};
 
-pub use self::recipient::{LONGEST_NATIONAL, Written, recipient};
+pub use self::{
+    identity::{identity, identity_of_written},
+    recipient::{LONGEST_NATIONAL, Recipient, Written, recipient},
+};
 use crate::{Invalid, bounds};
 
 /// The last second of the year 9999, where protobuf's timestamps end.

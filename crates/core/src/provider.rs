@@ -1,24 +1,32 @@
-//! The APIs that Ritmo paces: Zapster and Wappfy, and those from config.
+//! The APIs that Ritmo paces: those that are built in, and those from config.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderName};
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::{Invalid, Limit, bounds};
+use crate::{Invalid, Limit, bounds, outcome::Answers};
 
 mod base_url;
 mod built_in;
 mod config;
+mod credential;
 mod instance;
+mod media;
+mod path;
+mod sending;
 mod template;
 #[cfg(test)]
 mod tests;
 
 pub use base_url::BaseUrl;
-pub use config::{BodyShape, ProbeConfig, ProviderConfig, SendConfig};
+pub use config::{BodyShape, MediaConfig, ProbeConfig, ProviderConfig, SendConfig};
+use credential::Auth;
+pub use credential::Credential;
 pub use instance::Instance;
-use instance::Sending;
+use path::PathPlace;
+use sending::Sending;
 use template::Template;
 
 /// When a request counts as having reached the provider.
@@ -42,15 +50,6 @@ pub struct Plan {
     /// How many permits may go without spacing.
     pub burst: u32,
     pub strict: bool,
-    /// The statuses that always mean "too many requests".
-    pub throttle_statuses: Vec<u16>,
-}
-
-impl Plan {
-    /// Whether an answer says that the request was refused for its rate.
-    pub fn throttles(&self, status: u16, has_retry_after: bool) -> bool {
-        self.throttle_statuses.contains(&status) || (has_retry_after && matches!(status, 403 | 503))
-    }
 }
 
 /// An API: where it is, how it authenticates, its limits and how to send.
@@ -66,10 +65,11 @@ pub struct Provider {
     pub ca_file: Option<PathBuf>,
     /// The longest that one request may take, from connecting to the end of its answer.
     pub timeout: Duration,
-    auth_header: HeaderName,
-    auth_scheme: String,
+    pub answers: Answers,
+    auth: Auth,
+    instance_place: Option<PathPlace>,
     throttled_body: Template,
-    sending: Option<Sending>,
+    sending: Option<Arc<Sending>>,
     pub(crate) probe: Option<ProbeConfig>,
 }
 
@@ -77,30 +77,34 @@ impl Provider {
     /// Above the 30 to 40 s outliers of WhatsApp gateways, in which the message does arrive.
     const TIMEOUT: Duration = Duration::from_secs(60);
 
-    fn new(name: &str, config: ProviderConfig) -> Result<Self, Invalid> {
+    fn new(name: &str, config: ProviderConfig, defaults: &ProviderConfig) -> Result<Self, Invalid> {
         let built_in = built_in::config(name, config.body_shape)?;
         let (plan, anonymous_plan) = config.plans(&built_in)?;
         let timeout = config.timeout.unwrap_or(Self::TIMEOUT);
         if !(Duration::from_millis(100)..=Duration::from_secs(600)).contains(&timeout) {
             return Err(Invalid::new("timeout", "must be from 100ms to 10m"));
         }
+        let answers = config.answers(&built_in, defaults)?;
         let base_url = config.base_url.or(built_in.base_url);
-        // A scheme belongs to its header, so naming another header drops it.
-        let (header, scheme) = match config.auth_header.or(built_in.auth_header) {
-            Some(header) if !header.eq_ignore_ascii_case("authorization") => (header, ""),
-            _ => ("authorization".into(), "Bearer"),
-        };
-        let auth_scheme = config.auth_scheme.unwrap_or(scheme.into());
-        if !auth_scheme.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Invalid::new("auth_scheme", "must be one word, such as Bearer"));
-        }
-        let throttled_body = config.throttled_body.or(built_in.throttled_body).unwrap_or_default();
+        let throttled_body = config.throttled_body.or(built_in.throttled_body);
+        let throttled_body = throttled_body.or(defaults.throttled_body.clone()).unwrap_or_default();
         let sending = config.send.or(built_in.send).map(Sending::new).transpose();
+        let sending = sending.map_err(|fault| fault.within("send"))?.map(Arc::new);
+        let send_path = sending.as_ref().map(|sending| sending.config.path.as_str());
         let probe = config.probe.or(built_in.probe);
         if let Some(probe) = &probe {
-            instance::check_path("probe.path", &probe.path)?;
-            instance::check_pointer("probe.state", &probe.state)?;
+            path::check("probe.path", &probe.path)?;
+            check_pointer("probe.state", &probe.state)?;
         }
+        if let Some(token_path) = &config.token_path {
+            path::check("token_path", token_path)?;
+            if !token_path.contains(path::TOKEN) {
+                return Err(Invalid::new("token_path", "must hold {token}, as in /bot{token}"));
+            }
+        }
+        let token_path = config.token_path.as_deref().or(send_path);
+        let token_place = token_path.and_then(|it| PathPlace::of(path::TOKEN, it));
+        let auth_header = config.auth_header.or(built_in.auth_header);
         Ok(Self {
             name: name.into(),
             plan,
@@ -108,39 +112,40 @@ impl Provider {
             base_url: base_url.map(|url| BaseUrl::new(&url, config.allow_http)).transpose()?,
             ca_file: config.ca_file,
             timeout,
-            auth_header: instance::header_name("auth_header", &header)?,
-            auth_scheme,
+            answers,
+            auth: Auth::new(auth_header, config.auth_scheme, token_place)?,
+            instance_place: send_path.and_then(|it| PathPlace::of(path::INSTANCE, it)),
             throttled_body: Template::new("throttled_body", &throttled_body, &["{message}"])?,
-            sending: sending.map_err(|fault| fault.within("send"))?,
+            sending,
             probe,
         })
     }
 
-    /// The header that shows a token to this provider.
-    pub fn credential(&self, token: &str) -> Result<(HeaderName, HeaderValue), Invalid> {
-        let value = format!("{} {token}", self.auth_scheme);
-        let mut value = HeaderValue::from_str(value.trim_start())
-            .map_err(|_| Invalid::new("token", "holds a character that no header can carry"))?;
-        value.set_sensitive(true);
-        Ok((self.auth_header.clone(), value))
+    pub fn credential(&self, token: &str) -> Result<Credential, Invalid> {
+        self.auth.credential(token)
     }
 
-    /// The token in a caller's request, without its scheme. `Authorization` counts everywhere,
-    /// since Wappfy, for one, takes its dashboard's JWT there.
-    pub fn token<'a>(&self, headers: &'a HeaderMap) -> Option<&'a [u8]> {
-        let within = |header: &HeaderName, scheme: &str| {
-            let value = headers.get(header)?.as_bytes();
-            let token = match value.split_at_checked(scheme.len()) {
-                Some((word, rest @ ([] | [b' ' | b'\t', ..])))
-                    if word.eq_ignore_ascii_case(scheme.as_bytes()) =>
-                {
-                    rest
-                }
-                _ => value,
-            };
-            Some(token.trim_ascii()).filter(|token| !token.is_empty())
+    /// The token in a caller's request. `route` is what follows the base URL, with its query.
+    pub fn token<'a>(&self, route: &'a str, headers: &'a HeaderMap) -> Option<Cow<'a, [u8]>> {
+        self.auth.find(route, headers)
+    }
+
+    /// The instance in a caller's request, if that is shaped like this provider's send.
+    pub fn instance_in(&self, route: &str, headers: &HeaderMap, body: &Value) -> Option<String> {
+        let sending = self.sending.as_ref()?;
+        let in_header = || {
+            let mut all = sending.config.headers.iter();
+            let (name, _) = all.find(|(_, value)| *value == path::INSTANCE)?;
+            Some(headers.get(name)?.as_bytes().into())
         };
-        within(&self.auth_header, &self.auth_scheme).or_else(|| within(&AUTHORIZATION, "Bearer"))
+        let found = self.instance_place.as_ref().and_then(|it| it.find(route)).or_else(in_header);
+        let found = found.map(|id| String::from_utf8_lossy(&id).into());
+        found.or_else(|| sending.value_in(body, path::INSTANCE))
+    }
+
+    /// The identity of the recipient in a caller's body, if that is shaped like this provider's send.
+    pub fn recipient_in(&self, body: &Value) -> Option<String> {
+        self.sending.as_ref()?.recipient_in(body)
     }
 
     /// The JSON body of a 429 in this provider's own shape.
@@ -156,13 +161,15 @@ pub struct Providers(BTreeMap<String, Arc<Provider>>);
 impl Providers {
     /// The built-in providers, with the config laid over them. A fault names its key in full.
     pub fn new(mut config: BTreeMap<String, ProviderConfig>) -> Result<Self, Invalid> {
-        for name in built_in::NAMES {
+        for (name, _) in built_in::FILES {
             config.entry(name.into()).or_default();
         }
+        let defaults = built_in::defaults()?;
         let all = config.into_iter().map(|(name, config)| {
             let key = format!("providers.{}", name.escape_debug());
             check_name(&key, &name)?;
-            let provider = Provider::new(&name, config).map_err(|fault| fault.within(&key))?;
+            let provider =
+                Provider::new(&name, config, &defaults).map_err(|fault| fault.within(&key))?;
             Ok((name, Arc::new(provider)))
         });
         all.collect::<Result<_, _>>().map(Self)
@@ -188,4 +195,15 @@ pub(crate) fn check_name(field: &str, name: &str) -> Result<(), Invalid> {
         return Err(Invalid::new(field, "may hold only a-z, 0-9, - and _"));
     }
     Ok(())
+}
+
+pub(crate) fn check_pointer(field: &str, pointer: &Option<String>) -> Result<(), Invalid> {
+    if pointer.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
+        return Err(Invalid::new(field, "must be a JSON pointer, such as /data/id"));
+    }
+    Ok(())
+}
+
+pub(crate) fn header_name(field: &str, name: &str) -> Result<HeaderName, Invalid> {
+    name.parse().map_err(|_| Invalid::new(field, format!("{name:?} is not a header's name")))
 }

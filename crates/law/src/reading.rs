@@ -32,10 +32,9 @@ pub struct Remaining {
 }
 
 impl Reading {
-    pub fn new(plan: &Plan, status: u16, hints: Hints) -> Self {
+    pub fn new(plan: &Plan, throttled: bool, hints: Hints) -> Self {
         let longest = plan.limits.iter().map(|limit| limit.window()).fold(LONGEST_OBEYED, Ord::max);
         let believed = |time: &Duration| *time <= LONGEST_BELIEVED.max(longest);
-        let throttled = plan.throttles(status, hints.retry_after.is_some());
 
         let mut policies = hints.policies;
         policies.retain(|limit| believed(&limit.window()));
@@ -100,7 +99,7 @@ mod tests {
     fn reading(provider: &str, status: u16, lines: &[(&str, &str)]) -> Reading {
         let providers = Providers::new(Default::default()).unwrap();
         let hints = headers::read(lines.iter().copied(), SystemTime::now());
-        Reading::new(&providers.get(provider).unwrap().plan, status, hints)
+        Reading::new(&providers.get(provider).unwrap().plan, status == 429, hints)
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Reads a caller's request: whose budget it spends, how it waits, and what is forwarded.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use http::{HeaderMap, HeaderName, Method, StatusCode, Version, header, request::Parts};
 use ritmo_client::{Budget, Priority};
@@ -48,6 +48,7 @@ impl PermitOptions {
             return Err(Refusal::new(status, "no_tunnel", "the proxy opens no tunnel"));
         }
         let route = split(head).1;
+        let token = sender.provider().token(route, &head.headers).map(Cow::into_owned);
         let target = sender.base_url().target(route);
         let stays = sender.base_url().path.is_empty() || !climbs(route);
         let outside = || Invalid::new("path", "leads outside the provider's base_url");
@@ -69,7 +70,7 @@ impl PermitOptions {
             None => max_wait,
         };
         let provider = sender.provider();
-        let budget = match (text(headers, "Ritmo-Budget")?, provider.token(headers)) {
+        let budget = match (text(headers, "Ritmo-Budget")?, token) {
             (Some(name), token) => {
                 bounds::name("Ritmo-Budget", name)?;
                 match token {

@@ -195,7 +195,10 @@ async fn identify(
 ) -> Result<Option<Arc<SendIdentity>>, Refusal> {
     let (provider, headers) = (sender.provider(), request.headers());
     let cookies = headers.get(header::COOKIE).map(HeaderValue::as_bytes);
-    let owner = match provider.token(headers) {
+    let target = request.uri().path_and_query().map_or("", |target| target.as_str());
+    let route = target.strip_prefix(&sender.base_url().path).unwrap_or(target);
+    let token = provider.token(route, headers);
+    let owner = match token.as_deref() {
         Some(token) => vec![provider.name.as_bytes(), token],
         None => {
             vec![provider.name.as_bytes(), api_key.unwrap_or_default(), cookies.unwrap_or_default()]
@@ -209,7 +212,7 @@ fn conclude(sender: &ProviderSender, permit: Permit, note: Option<Note>, ending:
     permit.report(ending.fate);
     let provider = sender.provider();
     let end = match ending.answer {
-        Ok(response) if provider.plan.throttle_statuses.contains(&response.status().as_u16()) => {
+        Ok(response) if response.body().may_be_repeated() => {
             TryEnd::Throttled(reply::relay(response, provider).0)
         }
         Ok(response) => TryEnd::Answer(reply::relay(response, provider)),

@@ -7,7 +7,8 @@ use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Body;
 use ritmo_client::Error;
-use ritmo_core::{Invalid, Provider, bounds, headers};
+use ritmo_core::{Invalid, Provider, bounds};
+use ritmo_proto::Outcome;
 use ritmo_send::{AnswerBody, Failure};
 
 use crate::{KeyRefusal, call, replay::ReplyBody};
@@ -84,13 +85,10 @@ impl Refusal {
 
 /// The provider's answer as it came, but for hop-by-hop headers.
 pub(crate) fn relay(mut response: Response<AnswerBody>, provider: &Provider) -> MarkedAnswer {
-    let mark = match response.status().as_u16() {
-        200..300 => Mark::Sent,
-        400..500 => Mark::NotSent,
-        status if provider.plan.throttles(status, headers::has_retry_after(response.headers())) => {
-            Mark::NotSent
-        }
-        _ => Mark::Unknown,
+    let mark = match response.body().outcome() {
+        Outcome::Sent => Mark::Sent,
+        Outcome::Unknown => Mark::Unknown,
+        _ => Mark::NotSent,
     };
     if response.body().size_hint().lower() > ANSWER_BYTES as u64 {
         let status = response.status().as_u16();

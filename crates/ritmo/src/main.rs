@@ -65,7 +65,7 @@ enum Command {
     Restore(BackupArgs),
     /// Watch a small fleet share one limit at a simulated provider; needs no account
     Demo,
-    /// Run a simulated Zapster and Wappfy to try things against
+    /// Run simulated providers to try things against
     Sandbox(sandbox::Args),
 }
 

@@ -13,12 +13,15 @@ pub struct Args {
     /// Where to listen. Anyone who can connect can read the log, so send it no real data
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7423")]
     listen: Listen,
-    /// Play only zapster or wappfy [default: both, each on its own paths]
+    /// Play only zapster, wappfy, meta, evolution, waha or telegram [default: all, each on its own paths]
     #[arg(long, value_name = "NAME")]
     provider: Option<Dialect>,
     /// The limit of each token, such as 3/1s [default: the provider's own]
     #[arg(long)]
     limit: Option<Limit>,
+    /// The limit of each chat on Meta and Telegram [default: the provider's own]
+    #[arg(long, value_name = "LIMIT")]
+    chat_limit: Option<Limit>,
     /// The delay before a request is counted, such as 30ms or 30ms..50ms
     #[arg(long, value_name = "DELAY", default_value = "0ms")]
     transit: Delay,
@@ -37,6 +40,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let settings = Settings {
         only: args.provider,
         limit: args.limit,
+        chat_limit: args.chat_limit,
         transit: args.transit,
         latency: args.latency,
         headers: !args.no_headers,

@@ -1,18 +1,19 @@
-//! A simulated Zapster and Wappfy on one port, for Ritmo's demo and tests.
+//! Simulated providers on one port, for Ritmo's demo and tests.
 //!
-//! Paths under `/v1/` get Zapster's headers and errors, and those under `/api/` Wappfy's. Each
-//! token has a fixed window that its first request opens. A request is counted, and its message
-//! delivered, on arrival; the answer may come later.
+//! A request's path picks the [`Dialect`], whose headers and errors it gets. Each token, or on Meta
+//! each number, has a fixed window that its first request opens. A request is counted, and its
+//! message delivered, on arrival; the answer may come later.
 //!
 //! | Marker | Effect |
 //! |---|---|
-//! | text holds `#invalid` | 400 |
+//! | text holds `#invalid` | refused as malformed |
+//! | text holds `#dead` | refused as to a recipient that cannot be reached |
 //! | text holds `#drop`, `#504` or `#empty` | delivered; then a cut connection, a 504 or an empty 200 |
 //! | text holds `#429` | throttled for a second, the first time only |
 //! | text holds `#slow` | delivered; answered after [`Settings::slow`] |
 //! | token starts with `revoked` | 401 |
-//! | instance starts with `offline` | reads as disconnected; sends get 400 `instance_not_connected` |
-//! | instance starts with `missing` | 404 `instance_not_found` |
+//! | instance starts with `offline` | reads as disconnected; sends are refused |
+//! | instance starts with `missing` | not found |
 //!
 //! `GET /_log` gives the [`Arrival`]s and `GET /_score` the [`Score`]. `POST /_change` takes a JSON
 //! object with any of `limit`, `latency`, `headers`, `revoke`, `restore`, `disconnect`, `reconnect`.
@@ -83,7 +84,7 @@ impl Sandbox {
         self.address
     }
 
-    /// The `base_url` of both providers.
+    /// The `base_url` of every provider.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }

@@ -30,6 +30,10 @@ pub struct Arrival {
     pub instance: String,
     pub to: String,
     pub text: String,
+    /// What the send asked to have back in its receipts: Meta's `biz_opaque_callback_data`.
+    pub reference: String,
+    /// The id of a message that was delivered.
+    pub message_id: String,
 }
 
 /// Totals since the sandbox started.
@@ -74,7 +78,8 @@ impl Arrival {
     fn bytes(&self) -> usize {
         let texts = [&self.token, &self.path, &self.body, &self.instance, &self.to, &self.text];
         // Twice the struct, for the spare room in the queue and its entries in the maps.
-        2 * size_of::<Self>() + texts.iter().map(|text| text.len()).sum::<usize>()
+        let ids = self.reference.len() + self.message_id.len();
+        2 * size_of::<Self>() + ids + texts.iter().map(|text| text.len()).sum::<usize>()
     }
 }
 
@@ -140,6 +145,8 @@ mod tests {
             instance: "i".into(),
             to: to.into(),
             text: text.into(),
+            reference: String::new(),
+            message_id: String::new(),
         }
     }
 

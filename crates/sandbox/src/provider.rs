@@ -7,13 +7,13 @@ use std::{
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE, request::Parts};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     Arrival, Dialect, Settings,
-    dialect::Route,
+    dialect::{ChatLimit, Posted, Route, Trouble},
     log::{Log, hash},
-    window::{Standing, Windows},
+    window::{Pairs, Standing, Windows},
 };
 
 /// How many instances, and how many `#429` messages, are remembered.
@@ -26,6 +26,7 @@ pub struct Provider {
     pub connected: BTreeMap<String, bool>,
     started: Instant,
     windows: Windows<u64>,
+    pairs: Pairs,
     throttled_once: HashSet<u64>,
 }
 
@@ -44,15 +45,18 @@ impl Provider {
             connected: BTreeMap::new(),
             started: Instant::now(),
             windows: Windows::new(),
+            pairs: Pairs::default(),
             throttled_once: HashSet::new(),
         }
     }
 
     pub fn receive(&mut self, request: &Parts, body: &[u8]) -> Answer {
-        let dialect = self.settings.only.unwrap_or(Dialect::of(request.uri.path()));
-        let token = dialect.token(&request.headers);
+        let path = Vec::from_iter(request.uri.path().split('/').skip(1));
+        let dialect = self.settings.only.unwrap_or(Dialect::of(&path));
+        let wire = dialect.wire();
+        let token = wire.token(request);
         let fields = serde_json::from_slice(body).unwrap_or(Value::Null);
-        let route = dialect.route(request, &fields);
+        let route = wire.route(request, &path, &fields);
         let now = self.started.elapsed();
         let mut arrival = Arrival {
             at: now.as_secs_f64(),
@@ -67,31 +71,42 @@ impl Provider {
             instance: String::new(),
             to: String::new(),
             text: String::new(),
+            reference: String::new(),
+            message_id: String::new(),
         };
-        if let Route::Send { instance: Some(instance), to: Some(to), text: Some(text) } = route {
+        if let Route::Send(Posted {
+            instance: Some(instance),
+            to: Some(to),
+            text: Some(text),
+            reference,
+        }) = &route
+        {
             (arrival.instance, arrival.to, arrival.text) =
-                (instance.into(), to.into(), text.into());
+                ((*instance).into(), to.clone(), (*text).into());
+            arrival.reference = reference.unwrap_or_default().into();
         }
 
-        let limit = self.settings.limit.or(dialect.limit(token.is_some()));
+        let limit = self.settings.limit.or(wire.limit(token.is_some()));
         let standing = limit.map(|limit| {
-            let standing = self.windows.count(hash((dialect, token)), limit, now);
+            let owner =
+                if wire.counts_instances() { Some(arrival.instance.as_str()) } else { token };
+            let standing = self.windows.count(hash((dialect, owner)), limit, now);
             self.throttle_on_request(&arrival, standing)
         });
-        let mut after = self.settings.latency.draw();
-        let mut response = match standing.filter(|standing| standing.throttled) {
-            Some(standing) => {
-                // A limiter answers before the provider does any work.
-                after = Duration::ZERO;
-                arrival.throttled = true;
-                Some(reply(StatusCode::TOO_MANY_REQUESTS, &dialect.throttled(standing.limit)))
-            }
-            None => self.serve(&route, &mut arrival),
+        let served = match standing.filter(|standing| standing.throttled) {
+            Some(standing) => Err(Trouble::Throttled(standing)),
+            None => self.serve(&route, &mut arrival, now),
         };
+        arrival.throttled =
+            matches!(served, Err(Trouble::Throttled(_) | Trouble::ChatThrottled(_)));
+        // A limiter answers before the provider does any work.
+        let mut after =
+            if arrival.throttled { Duration::ZERO } else { self.settings.latency.draw() };
+        let mut response = served.unwrap_or_else(|it| Some(answer(wire.refusal(it, &arrival))));
         if let Some(response) = &mut response {
             arrival.status = response.status().as_u16();
             if let Some(standing) = standing.filter(|_| self.settings.headers) {
-                dialect.write_headers(standing, response.headers_mut());
+                wire.write_headers(standing, response.headers_mut());
             }
         }
         if arrival.delivered && arrival.text.contains("#slow") {
@@ -113,51 +128,52 @@ impl Provider {
         }
     }
 
-    fn serve(&mut self, route: &Route, arrival: &mut Arrival) -> Option<Response<Bytes>> {
-        let dialect = arrival.provider;
-        let error = |status, code, message| Some(reply(status, &dialect.error(code, message)));
-        let token = &arrival.token;
+    fn serve(
+        &mut self,
+        route: &Route,
+        arrival: &mut Arrival,
+        now: Duration,
+    ) -> Result<Option<Response<Bytes>>, Trouble> {
+        let (wire, token) = (arrival.provider.wire(), &arrival.token);
         if token.is_empty() || *self.revoked.get(token).unwrap_or(&token.starts_with("revoked")) {
-            return error(StatusCode::UNAUTHORIZED, "UNAUTHORIZED", "The token is not valid");
+            return Err(Trouble::BadToken);
         }
-        let data = |data| Some(reply(StatusCode::OK, &dialect.data(data)));
+        let data = |data| Ok(Some(answer((200, wire.data(data)))));
         match *route {
-            Route::Unknown => error(StatusCode::NOT_FOUND, "NOT_FOUND", "No such route"),
-            Route::Instance(id) | Route::Send { instance: Some(id), .. }
+            Route::Unknown => Err(Trouble::NoRoute),
+            Route::Instance(id) | Route::Send(Posted { instance: Some(id), .. })
                 if id.starts_with("missing") =>
             {
-                error(StatusCode::NOT_FOUND, "INSTANCE_NOT_FOUND", "No such instance")
+                Err(Trouble::NoInstance)
             }
-            Route::Instance(id) => data(describe(id, self.is_connected(id))),
+            Route::Instance(id) => data(wire.instance(id, self.is_connected(id))),
             Route::Instances => {
-                data(self.connected.iter().map(|(id, on)| describe(id, *on)).collect())
+                data(self.connected.iter().map(|(id, on)| wire.instance(id, *on)).collect())
             }
-            Route::Send { .. } if arrival.to.is_empty() || arrival.text.contains("#invalid") => {
-                error(StatusCode::BAD_REQUEST, "VALIDATION_ERROR", "Not a valid message")
+            Route::Send(_) if arrival.to.is_empty() || arrival.text.contains("#invalid") => {
+                Err(Trouble::Invalid)
             }
-            Route::Send { .. } if !self.is_connected(&arrival.instance) => {
-                let message = "The instance is not connected";
-                error(StatusCode::BAD_REQUEST, "INSTANCE_NOT_CONNECTED", message)
-            }
-            Route::Send { .. } => {
+            Route::Send(_) if !self.is_connected(&arrival.instance) => Err(Trouble::NotConnected),
+            Route::Send(_) if arrival.text.contains("#dead") => Err(Trouble::DeadRecipient),
+            Route::Send(_) => {
+                self.count_in_chat(arrival, now).map_err(Trouble::ChatThrottled)?;
                 arrival.delivered = true;
-                self.confirm(arrival)
+                arrival.message_id = wire.message_id(self.log.score.arrivals + 1);
+                Ok(confirm(arrival))
             }
         }
     }
 
-    /// The answer to a message that was delivered.
-    fn confirm(&self, arrival: &Arrival) -> Option<Response<Bytes>> {
-        let text = &arrival.text;
-        if text.contains("#drop") {
-            None
-        } else if text.contains("#504") {
-            let page = "<h1>Gateway Timeout</h1>";
-            Some(typed(StatusCode::GATEWAY_TIMEOUT, "text/html", page.into()))
-        } else if text.contains("#empty") {
-            Some(Response::default())
-        } else {
-            Some(reply(StatusCode::OK, &arrival.provider.accepted(self.log.score.arrivals + 1)))
+    /// An error holds the time until the chat has room.
+    fn count_in_chat(&mut self, arrival: &Arrival, now: Duration) -> Result<(), Duration> {
+        let Some(own) = arrival.provider.wire().chat_limit(&arrival.to) else { return Ok(()) };
+        let chat = hash((&arrival.token, &arrival.instance, &arrival.to));
+        match self.settings.chat_limit.map_or(own, ChatLimit::Window) {
+            ChatLimit::Pair => self.pairs.count(chat, now),
+            ChatLimit::Window(limit) => {
+                let standing = self.windows.count(chat, limit, now);
+                if standing.throttled { Err(standing.reset) } else { Ok(()) }
+            }
         }
     }
 
@@ -174,8 +190,23 @@ impl Provider {
     }
 }
 
-fn describe(id: &str, connected: bool) -> Value {
-    json!({ "id": id, "status": if connected { "connected" } else { "disconnected" } })
+/// The answer to a message that was delivered.
+fn confirm(arrival: &Arrival) -> Option<Response<Bytes>> {
+    let text = &arrival.text;
+    if text.contains("#drop") {
+        None
+    } else if text.contains("#504") {
+        let page = "<h1>Gateway Timeout</h1>";
+        Some(typed(StatusCode::GATEWAY_TIMEOUT, "text/html", page.into()))
+    } else if text.contains("#empty") {
+        Some(Response::default())
+    } else {
+        Some(answer(arrival.provider.wire().accepted(arrival)))
+    }
+}
+
+fn answer((status, body): (u16, Value)) -> Response<Bytes> {
+    reply(StatusCode::from_u16(status).unwrap_or_default(), &body)
 }
 
 pub fn reply(status: StatusCode, body: &impl serde::Serialize) -> Response<Bytes> {

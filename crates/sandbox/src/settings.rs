@@ -11,8 +11,10 @@ use crate::Dialect;
 pub struct Settings {
     /// Plays this provider on every path, rather than choosing by the path.
     pub only: Option<Dialect>,
-    /// The limit of each token. Without one, each provider's own.
+    /// The limit of each token, or on Meta of each number. Without one, each provider's own.
     pub limit: Option<Limit>,
+    /// Replaces the limit that Meta and Telegram have for each chat.
+    pub chat_limit: Option<Limit>,
     /// The way to the provider: it passes before a request is counted.
     pub transit: Delay,
     /// From counting a request to answering it.
@@ -30,6 +32,7 @@ impl Default for Settings {
         Self {
             only: None,
             limit: None,
+            chat_limit: None,
             transit: Delay::default(),
             latency: Delay::default(),
             headers: true,

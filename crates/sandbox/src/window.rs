@@ -1,4 +1,4 @@
-//! Fixed windows that a request opens, as express-rate-limit keeps them.
+//! Fixed windows that a request opens, as express-rate-limit keeps them, and Meta's pair limit.
 
 use std::{collections::HashMap, hash::Hash, time::Duration};
 
@@ -47,6 +47,38 @@ impl<K: Hash + Eq> Windows<K> {
     }
 }
 
+/// Meta's limit on messages to one person: one each 6 s. Up to 45 may come within one such time, and
+/// the next must then wait until all of them would have been due.
+#[derive(Default)]
+pub struct Pairs {
+    /// When each chat's burst began, and its messages.
+    bursts: HashMap<u64, (Duration, u32)>,
+    sweep_at: usize,
+}
+
+impl Pairs {
+    const GAP: Duration = Duration::from_secs(6);
+    const BURST: u32 = 45;
+
+    /// An error holds the time until the chat has room.
+    pub fn count(&mut self, chat: u64, now: Duration) -> Result<(), Duration> {
+        let repaid = |(began, messages): (Duration, u32)| began + Self::GAP * messages;
+        if self.bursts.len() >= self.sweep_at {
+            self.bursts.retain(|_, burst| repaid(*burst) > now);
+            self.sweep_at = 2 * self.bursts.len() + 1024;
+        }
+        let burst = self.bursts.entry(chat).or_default();
+        *burst = match *burst {
+            old if repaid(old) <= now => (now, 1),
+            (began, messages) if now < began + Self::GAP && messages < Self::BURST => {
+                (began, messages + 1)
+            }
+            old => return Err(repaid(old) - now),
+        };
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -59,6 +91,18 @@ mod tests {
             .map(|ms| windows.count("a", limit, Duration::from_millis(ms)).throttled);
         assert_eq!(throttled, [false, false, true, true, false, false, true]);
         assert!(!windows.count("b", limit, Duration::from_millis(2499)).throttled);
+    }
+
+    #[test]
+    fn a_burst_to_one_person_is_repaid_at_one_in_six_seconds() {
+        let (mut pairs, second) = (Pairs::default(), Duration::from_secs);
+        assert_eq!((0..50).filter(|_| pairs.count(1, second(0)).is_ok()).count(), 45);
+        assert!((0..5).all(|at| pairs.count(2, second(at)).is_ok()));
+        assert_eq!(pairs.count(2, second(6)), Err(second(24)));
+        assert_eq!(
+            (pairs.count(2, second(30)), pairs.count(1, second(30))),
+            (Ok(()), Err(second(240)))
+        );
     }
 
     #[test]

@@ -7,7 +7,10 @@
 use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
-use http::{Request, Response, header::HOST};
+use http::{
+    Request, Response,
+    header::{ACCEPT_ENCODING, HOST},
+};
 use prometheus_client::metrics::histogram::Histogram;
 use ritmo_client::report::Fate;
 use ritmo_core::{Invalid, Provider, provider::BaseUrl};
@@ -17,6 +20,7 @@ use tracing::{Span, field::Empty};
 mod answer;
 mod connection;
 mod connector;
+mod meaning;
 mod metrics;
 mod pool;
 #[cfg(test)]
@@ -157,6 +161,10 @@ impl Connected {
         }
         parts.pool.note_use();
         request.headers_mut().insert(HOST, parts.base_url.authority.clone());
+        if parts.provider.answers.has_own_body_rules() {
+            // The proxy's callers ask for compression, through which no rule can read.
+            request.headers_mut().remove(ACCEPT_ENCODING);
+        }
         let head = timeout_at(give_up, connection.exchange(request, stale_at)).await;
         let Some(written) = connection.written() else {
             let stale = Instant::now() >= stale_at;
@@ -172,7 +180,7 @@ impl Connected {
             Err(_) => return Failure::Unanswered { written, word: Failure::TIMEOUT }.into(),
         };
         let status = response.status();
-        let fate = Fate::answered(Some(written), status, response.headers());
+        let mut fate = Fate::answered(Some(written), status, response.headers());
         let span = Span::current();
         span.record("http.response.status_code", i64::from(status.as_u16()));
         if status.as_u16() >= 400 {
@@ -180,6 +188,8 @@ impl Connected {
         }
         connection.heed_keep_alive(response.headers());
         let body = |body| AnswerBody::new(body, connection, parts.pool.clone(), give_up);
-        Ending { answer: Ok(response.map(body)), fate }
+        let mut response = response.map(body);
+        fate.rule(meaning::read(&parts.provider.answers, &mut response).await.ruling());
+        Ending { answer: Ok(response), fate }
     }
 }

@@ -221,7 +221,8 @@ async fn a_2xx_head_stands_when_its_body_is_oversized_cut_short_or_late() {
         let config = ProviderConfig { timeout: Some(Duration::from_secs(3)), ..Default::default() };
         let (_, sender) =
             RawProvider { then_close, ..RawProvider::answering(answer) }.start(config).await;
-        assert_eq!(send(&sender).await, Ok((200, Bytes::new())));
+        let (status, start) = send(&sender).await.unwrap();
+        assert!(status == 200 && (2..2 << 20).contains(&start.len()), "{}", start.len());
     }
 }
 

@@ -2,7 +2,7 @@
 //! `lua/outbox/keys.lua`.
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use ritmo_core::BudgetId;
+use ritmo_core::{BudgetId, message};
 use sha2::{Digest, Sha256};
 
 /// Has no version in its name, so that every Ritmo finds it.
@@ -54,7 +54,7 @@ pub(crate) fn replay(token: &[u8], name: &[u8]) -> String {
 
 /// Stands for a recipient in indexes, whose commands Redis repeats in its errors and its slow log.
 pub(crate) fn recipient(to: &str) -> String {
-    hex::encode(&Sha256::digest(to)[..12])
+    hex::encode(&Sha256::digest(&*message::identity(to))[..12])
 }
 
 /// One of the keys that a primary's own record may have.

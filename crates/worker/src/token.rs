@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use http::{HeaderName, HeaderValue};
-use ritmo_core::{Fingerprint, Invalid, Provider};
+use ritmo_core::{Fingerprint, Invalid, Provider, provider::Credential};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::read_secret_file;
@@ -21,7 +20,7 @@ pub(crate) enum Source {
 /// A token as its provider takes it.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Token {
-    pub header: (HeaderName, HeaderValue),
+    pub credential: Credential,
     pub fingerprint: String,
 }
 
@@ -42,18 +41,9 @@ impl Source {
             let problem = "must hold the token alone, on one line and with no word such as Bearer";
             return Err(Invalid::new(key, problem));
         }
-        let header =
+        let credential =
             provider.credential(token).map_err(|fault| Invalid::new(key, fault.problem))?;
-        Ok(Token { header, fingerprint: Fingerprint::of(token).to_string() })
-    }
-}
-
-impl Token {
-    /// Whether a word from the provider is this token, or a telling part of it.
-    pub fn shows_in(&self, word: &str) -> bool {
-        let header = self.header.1.to_str().unwrap_or_default();
-        let token = header.rsplit(' ').next().unwrap_or(header);
-        word.len() >= 8 && token.len() >= 8 && (word.contains(token) || token.contains(word))
+        Ok(Token { credential, fingerprint: Fingerprint::of(token).to_string() })
     }
 }
 

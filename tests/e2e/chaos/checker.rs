@@ -195,6 +195,8 @@ fn the_checker_finds_each_kind_of_breach() {
         throttled: false,
         delivered: true,
         instance: String::new(),
+        reference: String::new(),
+        message_id: String::new(),
         to: String::new(),
     };
     let struck = |fault| Struck { fault, from: at(100), until: at(101) };

@@ -25,13 +25,14 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// Both providers point at the sandbox, so that no test can reach a real one.
+    /// All providers point at the sandbox, so that no test can reach a real one.
     pub fn new(sandbox: &Sandbox) -> Self {
         let mut launcher =
             Self { dir: Arc::new(TempDir::new().unwrap()), environment: BTreeMap::new() };
         launcher.env("PATH", std::env::var("PATH").unwrap());
-        launcher.set("providers.zapster.base_url", sandbox.url());
-        launcher.set("providers.wappfy.base_url", sandbox.url());
+        for provider in ["zapster", "wappfy", "meta", "evolution", "waha"] {
+            launcher.set(&format!("providers.{provider}.base_url"), sandbox.url());
+        }
         launcher
     }
 

@@ -218,7 +218,8 @@ impl OpenStream {
                 self.doubted.push_back((now, report.clone()));
             }
             let request = report.fate.into_request(report.permit_id, now);
-            headers += request.headers.len();
+            headers +=
+                request.headers.len() + request.body.len().div_ceil(crate::report::HEADER_BYTES);
             requests.push(ReportRequest { traceparent: report.traceparent, ..request });
         }
         requests

@@ -126,7 +126,12 @@ impl Caller {
         Ok(self.coordinator.directory.pace(budget).map_err(|it| it.within("permit_id"))?.clone())
     }
 
-    /// It takes no ask and no report without the pacing that only the two calls above give.
+    /// A budget's provider, which comes from config and is no account's own.
+    pub fn provider(&self, budget: &BudgetId) -> Result<&ritmo_core::Provider, Fault> {
+        Ok(self.coordinator.directory.provider(budget)?)
+    }
+
+    /// It takes no ask and no report without the pacing that only `budget` and `pacing` give.
     pub fn waiting(&self) -> &Waiting {
         &self.coordinator.waiting
     }

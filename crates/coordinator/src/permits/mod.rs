@@ -4,6 +4,7 @@ mod exchange;
 pub mod terms;
 
 use ritmo_core::access::Need;
+use ritmo_law::End;
 use ritmo_proto::{
     AcquireRequest, AcquireResponse, ExchangeRequest, ExchangeResponse, ReportRequest,
     ReportResponse, permits_server::Permits,
@@ -40,11 +41,11 @@ impl Permits for Gate {
         self.call(("Permits", "Report"), Need::Permits, request, async |caller, request| {
             let (receipt, stored) = oneshot::channel();
             let traceparent = ritmo_core::trace::traceparent(&tracing::Span::current());
-            caller
-                .waiting()
-                .report(terms::notice(&caller, &request, &traceparent)?, Some(receipt))?;
+            let notice = terms::notice(&caller, &request, &traceparent)?;
+            let throttled = matches!(&notice.end, End::Answered(reading) if reading.throttled);
+            caller.waiting().report(notice, Some(receipt))?;
             stored.await.map_err(|_| Fault::Stopping)??;
-            Ok(ReportResponse {})
+            Ok(ReportResponse { throttled })
         })
         .await
     }

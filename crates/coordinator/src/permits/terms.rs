@@ -5,9 +5,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ritmo_core::{Invalid, PermitId, bounds, headers};
+use http::HeaderMap;
+use ritmo_core::{Invalid, PermitId, Provider, bounds, headers, outcome::HttpAnswer};
 use ritmo_law::{End, Reading};
-use ritmo_proto::{AcquireRequest, Permit, Priority, ReportRequest, report_request};
+use ritmo_proto::{
+    AcquireRequest, Header, Permit, Priority, ReportRequest, Ruling, report_request,
+};
 
 use crate::{
     access::Caller,
@@ -77,8 +80,14 @@ pub fn notice(caller: &Caller, report: &ReportRequest, traceparent: &str) -> Res
         Some(report_request::Fate::Status(status @ 100..=999)) => {
             let lines =
                 report.headers.iter().map(|header| (header.name.as_str(), header.value.as_str()));
-            let hints = headers::read(lines, SystemTime::now() - answered_ago);
-            let reading = Reading::new(&pace.plan, status as u16, hints);
+            let mut hints = headers::read(lines, SystemTime::now() - answered_ago);
+            let ruling = match report.ruling {
+                Some(ruling) => ruling,
+                None => read(caller.provider(&permit.budget)?, status as u16, report),
+            };
+            let wait = ruling.wait_seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
+            hints.retry_after = hints.retry_after.max(wait);
+            let reading = Reading::new(&pace.plan, ruling.throttled, hints);
             if reading.throttled {
                 trace::throttled(traceparent, reading.wait);
             }
@@ -88,4 +97,15 @@ pub fn notice(caller: &Caller, report: &ReportRequest, traceparent: &str) -> Res
     };
     pace.meter.reported(&end, status);
     Ok(Notice { permit, pace, end, written_ago, answered_ago })
+}
+
+/// Applies a provider's rules to an answer that its caller has not read.
+fn read(provider: &Provider, status: u16, report: &ReportRequest) -> Ruling {
+    if !provider.answers.may_throttle(status) {
+        return Ruling::default();
+    }
+    let line = |it: &Header| Some((it.name.parse().ok()?, it.value.trim().parse().ok()?));
+    let headers = &HeaderMap::from_iter(report.headers.iter().filter_map(line));
+    let body = &report.body[..report.body.len().min(bounds::REPORT_BODY)];
+    provider.answers.read(HttpAnswer { status, headers, body }).ruling()
 }

@@ -32,6 +32,9 @@ impl BaseUrl {
         if authority.as_str().contains('@') || url.contains(['?', '#']) {
             return Err(fault("cannot hold a user, a password, a query or a fragment"));
         }
+        if url.contains('{') {
+            return Err(fault("takes no placeholder; put {token} in send.path or token_path"));
+        }
         let port = match authority.port_u16() {
             _ if authority.host().is_empty() => return Err(form()),
             Some(port) => port,

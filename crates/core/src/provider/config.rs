@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use serde::Deserialize;
 
 use super::{Pacing, Plan};
-use crate::{Invalid, Limit};
+use crate::{
+    Invalid, Limit,
+    outcome::{Answers, Rule, RuleConfig, Statuses},
+};
 
 /// A `[providers.NAME]` table. What it leaves out comes from the built-in provider of that name.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -23,8 +26,11 @@ pub struct ProviderConfig {
     pub pacing: Pacing,
     /// Statuses that mean "too many requests", besides 429.
     pub throttle_statuses: Vec<u16>,
+    pub answers: Vec<RuleConfig>,
     pub auth_header: Option<String>,
     pub auth_scheme: Option<String>,
+    /// Where the proxy finds a token in a path, if `send.path` does not show that.
+    pub token_path: Option<String>,
     /// The JSON of the proxy's own 429.
     pub throttled_body: Option<String>,
     pub body_shape: Option<BodyShape>,
@@ -47,7 +53,12 @@ pub struct SendConfig {
     pub path: String,
     pub headers: BTreeMap<String, String>,
     pub text_body: String,
+    pub media_path: Option<String>,
     pub media_body: Option<String>,
+    pub image: MediaConfig,
+    pub video: MediaConfig,
+    pub audio: MediaConfig,
+    pub document: MediaConfig,
     /// How a number is written, around `{id}`.
     pub person: Option<String>,
     /// How a group is written, around `{id}`.
@@ -58,6 +69,20 @@ pub struct SendConfig {
     pub message_id: Option<String>,
     /// A JSON pointer into any other answer.
     pub error_code: Option<String>,
+}
+
+impl SendConfig {
+    pub(super) fn media(&self) -> [&MediaConfig; 4] {
+        [&self.image, &self.video, &self.audio, &self.document]
+    }
+}
+
+/// Where one media type differs from `media_path` and `media_body`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MediaConfig {
+    pub path: Option<String>,
+    pub body: Option<String>,
 }
 
 /// The harmless GET that shows whether a halted account is well again.
@@ -77,9 +102,6 @@ impl ProviderConfig {
         if self.burst == Some(0) {
             return Err(Invalid::new("burst", "must be at least 1"));
         }
-        if self.throttle_statuses.iter().any(|status| !(400..600).contains(status)) {
-            return Err(Invalid::new("throttle_statuses", "takes statuses from 400 to 599"));
-        }
         let plan = |field: &str, set: &Option<Vec<Limit>>, start: &Option<Vec<Limit>>| {
             let limits = set.as_ref().or(start.as_ref()).filter(|limits| !limits.is_empty());
             let missing = || Invalid::new(field, r#"needs a limit, such as ["10/1s"]"#);
@@ -89,7 +111,6 @@ impl ProviderConfig {
                 capped: set.is_some(),
                 burst: self.burst.unwrap_or(1),
                 strict: self.pacing == Pacing::Strict,
-                throttle_statuses: [&[429], &self.throttle_statuses[..]].concat(),
             })
         };
         let with_token = plan("limits", &self.limits, &built_in.limits)?;
@@ -98,5 +119,24 @@ impl ProviderConfig {
             (set, start) => plan("anonymous_limits", set, start)?,
         };
         Ok((with_token, anonymous))
+    }
+
+    /// What config says comes first, then what is built in, and then the defaults.
+    pub(super) fn answers(&self, built_in: &Self, defaults: &Self) -> Result<Answers, Invalid> {
+        if self.throttle_statuses.iter().any(|status| !(400..600).contains(status)) {
+            return Err(Invalid::new("throttle_statuses", "takes statuses from 400 to 599"));
+        }
+        let mut rules = Rule::all("answers", self.answers.clone())?;
+        if !self.throttle_statuses.is_empty() {
+            let status = self.throttle_statuses.iter().map(|one| Statuses(*one..=*one)).collect();
+            let rule = RuleConfig { status, means: "throttled".into(), ..RuleConfig::default() };
+            rules.push(Rule::new("throttle_statuses".into(), rule)?);
+        }
+        rules.extend(Rule::all("built-in answers", built_in.answers.clone())?);
+        rules.extend(Rule::all(Rule::DEFAULTS, defaults.answers.clone())?);
+        let send = self.send.as_ref().or(built_in.send.as_ref());
+        let pointers = send.map(|send| (send.error_code.clone(), send.message_id.clone()));
+        let (error_code, message_id) = pointers.unwrap_or_default();
+        Answers::new(rules, error_code, message_id)
     }
 }

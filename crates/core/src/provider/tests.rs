@@ -1,3 +1,4 @@
+use http::{HeaderValue, Request, header::AUTHORIZATION};
 use ritmo_proto::Message;
 use serde_json::{Value, json};
 
@@ -15,7 +16,13 @@ fn instance(name: &str, config: Value) -> Instance {
 fn body(instance: &Instance, to: &str, text: &str, media_url: &str, extra: &str) -> Value {
     let [to, text, media_url, extra_json] = [to, text, media_url, extra].map(String::from);
     let message = Message { to, text, media_url, extra_json, ..Default::default() };
-    serde_json::from_slice(instance.send(&message).unwrap().body()).unwrap()
+    serde_json::from_slice(instance.send(&message, "job/1").unwrap().body()).unwrap()
+}
+
+fn shown(provider: &Provider, token: &str, target: &str) -> Request<()> {
+    let mut request = Request::get(target).body(()).unwrap();
+    provider.credential(token).unwrap().show(&mut request);
+    request
 }
 
 fn acme() -> Value {
@@ -101,11 +108,11 @@ fn an_instance_id_stays_text_in_a_url_and_a_header() {
 #[test]
 fn a_provider_can_come_wholly_from_config() {
     let acme = instance("acme", acme());
-    let request = acme.send(&Message { to: "55".into(), ..Default::default() }).unwrap();
+    let request = acme.send(&Message { to: "55".into(), ..Default::default() }, "").unwrap();
     assert_eq!(request.uri(), "/api/i/send");
     assert!(acme.probe().is_none());
     let provider = acme.provider();
-    assert_eq!(provider.credential("t").unwrap().1, "Token t");
+    assert_eq!(shown(provider, "t", "/").headers()[AUTHORIZATION], "Token t");
     assert_eq!(provider.plan.limits, ["10/1s", "1000/1d"].map(|limit| limit.parse().unwrap()));
     assert_eq!(provider.anonymous_plan, provider.plan);
 }
@@ -147,9 +154,13 @@ fn a_fault_in_config_names_its_key() {
         ("throttle_statuses", json!([200])),
         ("auth_header", json!("a b")),
         ("body_shape", json!("guide")),
-        ("send.path", json!("/{token}")),
+        ("send.path", json!("/{key}")),
         ("send.text_body", json!(r#"{"text":"{text}"}"#)),
         ("send.text_body", json!(r#"{"to":"+{to}","text":"{text}"}"#)),
+        ("base_url", json!("https://acme.example/bot{token}")),
+        ("token_path", json!("/bot")),
+        ("send.headers", json!({ "x-key": "{token}" })),
+        ("send.image.path", json!("photos")),
         ("send.message_id", json!("id")),
     ] {
         let mut config = acme();
@@ -160,14 +171,107 @@ fn a_fault_in_config_names_its_key() {
 
 #[test]
 fn a_callers_token_is_the_one_that_an_account_would_send() {
-    for name in built_in::NAMES {
+    for (name, _) in built_in::FILES {
         let provider = provider(name, json!({})).unwrap();
-        let shown = HeaderMap::from_iter([provider.credential("Bearers").unwrap()]);
-        assert_eq!(provider.token(&shown), Some(&b"Bearers"[..]));
+        let request = shown(&provider, "Bearers", "/");
+        assert_eq!(provider.token("/", request.headers()).as_deref(), Some(&b"Bearers"[..]));
         for (value, token) in [("bearer  jwt", Some(&b"jwt"[..])), ("Bearer", None)] {
             let shown = HeaderMap::from_iter([(AUTHORIZATION, HeaderValue::from_static(value))]);
-            assert_eq!(provider.token(&shown), token);
+            assert_eq!(provider.token("/", &shown).as_deref(), token);
         }
+    }
+}
+
+#[test]
+fn a_token_in_a_path_stays_text_and_is_found_on_any_route() {
+    let (token, escaped, none) = ("1:a/b?c#d", "1:a%2Fb%3Fc%23d", HeaderMap::new());
+    for (path, other_route, no_token) in [
+        ("/bot{token}/sendMessage", "/bot{token}/getUpdates?offset=1", "/file/a"),
+        ("/instances/{instance}/token/{token}/text", "/instances/x/token/{token}", "/a/b/c/d/e"),
+        ("/v2/chat?to=x&key={token}", "/v3/me?key={token}&page=2", "/v2/chat?monkey=1"),
+    ] {
+        let mut config = acme();
+        (config["send"]["path"], config["auth_scheme"]) = (json!(path), json!(null));
+        let instance = instance("acme", config);
+        let (provider, mut request) =
+            (instance.provider(), instance.send(&Message::default(), "").unwrap());
+        provider.credential(token).unwrap().show(&mut request);
+        let route = path.replace("{instance}", "i").replace("{token}", escaped);
+        assert_eq!(request.uri().to_string(), format!("/api{route}"));
+        assert!(!request.headers().contains_key(AUTHORIZATION) && instance.route(false) == path);
+        for route in [route, other_route.replace("{token}", escaped)] {
+            assert_eq!(provider.token(&route, &none).as_deref(), Some(token.as_bytes()), "{route}");
+        }
+        assert_eq!(provider.token(no_token, &none), None);
+    }
+}
+
+#[test]
+fn the_instance_and_the_recipient_of_each_built_in_send_are_found_again() {
+    for (name, _) in built_in::FILES {
+        let instance = instance(name, json!({ "base_url": "http://127.0.0.1:9" }));
+        for (to, identity) in [("553188880001", "5531988880001"), ("1234@lid", "1234@lid")] {
+            let message = Message { to: to.into(), text: "hi".into(), ..Default::default() };
+            let (head, body) = instance.send(&message, "").unwrap().into_parts();
+            let (provider, body) = (instance.provider(), serde_json::from_slice(&body).unwrap());
+            let route = head.uri.to_string().replace("v25.0", "v21.0");
+            assert_eq!(provider.instance_in(&route, &head.headers, &body).as_deref(), Some("i"));
+            assert_eq!(provider.recipient_in(&body).as_deref(), Some(identity), "{name}");
+        }
+    }
+}
+
+#[test]
+fn meta_takes_text_media_and_templates() {
+    let meta = instance("meta", json!({}));
+    let template = json!({ "name": "reminder", "language": { "code": "pt_BR" } });
+    let extra =
+        json!({ "type": "template", "template": template, "biz_opaque_callback_data": "x" });
+    for (text, url, extra, kind, content) in [
+        ("hi", "", String::new(), "text", json!({ "body": "hi" })),
+        ("", "", extra.to_string(), "template", template),
+        ("", "https://x/a.ogg", String::new(), "audio", json!({ "link": "https://x/a.ogg" })),
+        (
+            "",
+            "https://x/7",
+            r#"{"type":"image"}"#.into(),
+            "image",
+            json!({ "link": "https://x/7" }),
+        ),
+        (
+            "hi",
+            "https://x/a%20b.pdf?s=1",
+            String::new(),
+            "document",
+            json!({ "link": "https://x/a%20b.pdf?s=1", "caption": "hi", "filename": "a b.pdf" }),
+        ),
+    ] {
+        let expected = json!({
+            "messaging_product": "whatsapp", "to": "+55", "biz_opaque_callback_data": "job/1",
+            "type": kind, kind: content,
+        });
+        assert_eq!(body(&meta, "55", text, url, &extra), expected);
+    }
+    let to_id = body(&meta, "id:US.1349", "hi", "", r#"{"to":"66"}"#);
+    assert_eq!((to_id.get("to"), &to_id["recipient"]), (None, &json!("US.1349")));
+}
+
+#[test]
+fn waha_has_a_route_for_each_media_type() {
+    let waha = instance("waha", json!({ "base_url": "http://127.0.0.1:9" }));
+    for (file, route, mime_type) in [
+        ("a.png", "/api/sendImage", "image/png"),
+        ("a.mp4", "/api/sendVideo", "video/mp4"),
+        ("a.pdf", "/api/sendFile", "application/pdf"),
+    ] {
+        let media_url = format!("https://x/{file}");
+        let file = json!({ "url": media_url, "mimetype": mime_type, "filename": file });
+        let expected = json!({ "session": "i", "chatId": "1@lid", "file": file });
+        assert_eq!(body(&waha, "1@lid", "", &media_url, ""), expected);
+        assert_eq!(
+            waha.send(&Message { media_url, ..Default::default() }, "").unwrap().uri(),
+            route
+        );
     }
 }
 
@@ -185,5 +289,5 @@ fn a_caption_that_the_media_body_would_drop_stops_the_message() {
     let (instance, url) = (instance("acme", config), "https://a.example/a.png");
     assert_eq!(body(&instance, "1", "", url, "")["url"], url);
     let captioned = Message { text: "hi".into(), media_url: url.into(), ..Default::default() };
-    assert_eq!(instance.send(&captioned).unwrap_err().field, "text");
+    assert_eq!(instance.send(&captioned, "").unwrap_err().field, "text");
 }

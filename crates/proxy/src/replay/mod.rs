@@ -40,7 +40,7 @@ pub(crate) enum Clearance {
 enum Earlier {
     None(Note),
     UnderWay,
-    Ended(MarkedAnswer),
+    Ended(Box<MarkedAnswer>),
 }
 
 impl Notes {
@@ -66,7 +66,7 @@ impl Notes {
             let refusal = match permit {
                 Ok(permit) => match self.earlier(ReplayVerb::Claim, send).await? {
                     Earlier::None(note) => return Ok(Clearance::Send(permit, Some(note))),
-                    Earlier::Ended(answer) => return Ok(Clearance::Replay(answer)),
+                    Earlier::Ended(answer) => return Ok(Clearance::Replay(*answer)),
                     Earlier::UnderWay => None,
                 },
                 // A retry needs no permit, so a backlog does not turn it away.
@@ -87,7 +87,7 @@ impl Notes {
         loop {
             match self.earlier(ReplayVerb::Look, send).await? {
                 Earlier::None(_) => return Ok(None),
-                Earlier::Ended(answer) => return Ok(Some(answer)),
+                Earlier::Ended(answer) => return Ok(Some(*answer)),
                 Earlier::UnderWay => sleep(gap).await,
             }
             gap = longest.min(2 * gap);
@@ -103,9 +103,9 @@ impl Notes {
         match result.finding() {
             ReplayFinding::New => Ok(Earlier::None(note)),
             ReplayFinding::UnderWay => Ok(Earlier::UnderWay),
-            ReplayFinding::Retry => Ok(Earlier::Ended(kept::open(send, result.answer))),
+            ReplayFinding::Retry => Ok(Earlier::Ended(kept::open(send, result.answer).into())),
             ReplayFinding::Taken => {
-                Ok(Earlier::Ended(Recording::start(kept::open(send, result.answer), note)))
+                Ok(Earlier::Ended(Recording::start(kept::open(send, result.answer), note).into()))
             }
             ReplayFinding::KeyReused => {
                 let message = "the Idempotency-Key has been used for another request";

@@ -1,6 +1,7 @@
 -- A job's attempts, and what the end of one does to the job.
 
 local constants = require('constants')
+local blame = require('outbox.blame')
 local halts = require('outbox.halts')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
@@ -66,15 +67,6 @@ function attempts.add(job, attempt)
   end
 end
 
--- A 403 or a 404 can be about one message rather than the account. That shows when the job is refused
--- again and again while others get through in between.
-local function is_own_fault(outbox, job)
-  local notes = jobs.notes(job)
-  if notes.refused_at and outbox.record.sent_at > notes.refused_at then notes.refusals = (notes.refusals or 0) + 1 end
-  notes.refused_at = outbox.now
-  return (notes.refusals or 0) >= 2
-end
-
 local function backoff(outbox, job, attempt, result)
   if result.outcome == outcome.UNREACHABLE then return math.min(LONGEST_BACKOFF, 500 * 2 ^ job.spent) end
   local halt = result.outcome == outcome.BAD_ACCOUNT and attempt.trial and halts.of_token(outbox, result.token)
@@ -83,14 +75,14 @@ local function backoff(outbox, job, attempt, result)
   return halt and ready[1] + ready[2] + ready[3] > 0 and 2 * halt.wait + 3000 or 0
 end
 
-local function move_job(outbox, job, attempt, result)
+local function move_job(outbox, job, attempt, result, from)
   if ENDS_AS[result.outcome] then return queue.finish(outbox, job, ENDS_AS[result.outcome]) end
   -- Nothing reached the phone, so `bulk_gap` has not begun.
   local record = outbox.record
   if job.rank == constants.rank.BULK and attempt.started == record.bulk_from then
     record.bulk_at = record.bulk_before
   end
-  queue.add(outbox, job, outbox.now + backoff(outbox, job, attempt, result))
+  queue.add(outbox, job, from + backoff(outbox, job, attempt, result))
 end
 
 -- Stores a result. It changes only the attempt that it names, except that any 2xx settles the job.
@@ -106,7 +98,8 @@ function attempts.settle(outbox, job, result)
   local was_lapsed, is_sent = attempt.lapsed, result.outcome == outcome.SENT
   if attempt.outcome > 0 and not was_lapsed and (not is_sent or attempt.outcome == outcome.SENT) then return end
 
-  if result.outcome == outcome.BAD_ACCOUNT and is_own_fault(outbox, job) then result.outcome = outcome.REJECTED end
+  local is_current = place == #list and job.state == (was_lapsed and state.UNKNOWN or state.SENDING)
+  local from = is_current and blame.judge(outbox, job, attempt, result)
   if result.lapsed then
     writes.call(outbox, 'EXPIRE', keys.out(outbox, attempt.worker), LAPSED_KEPT)
   else
@@ -117,8 +110,7 @@ function attempts.settle(outbox, job, result)
   local spends = ENDS_AS[result.outcome] or result.outcome == outcome.UNREACHABLE
   job.spent = job.spent + (spends and 1 or 0) - (was_lapsed and 1 or 0)
 
-  local is_current = place == #list and job.state == (was_lapsed and state.UNKNOWN or state.SENDING)
-  if is_current or is_sent and job.state ~= state.SENT then move_job(outbox, job, attempt, result) end
+  if is_current or is_sent and job.state ~= state.SENT then move_job(outbox, job, attempt, result, from) end
   if result.recalled and is_current then
     list[place] = nil
     if attempt.retried_by ~= '' then jobs.notes(job).retried_by = attempt.retried_by end

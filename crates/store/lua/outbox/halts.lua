@@ -1,6 +1,7 @@
 -- Halts: when an account, or one of its tokens, stops sending, and how it finds its way back.
 
 local constants = require('constants')
+local suspects = require('outbox.suspects')
 
 local halts = {}
 
@@ -90,15 +91,18 @@ local function note_failure(outbox, result)
   end
 end
 
-local SAYS_NOTHING = { [outcome.THROTTLED] = true, [outcome.RETURNED] = true, [outcome.BAD_RECIPIENT] = true }
-local COSTS_A_JOB = { [outcome.REJECTED] = true, [outcome.UNKNOWN] = true }
+-- A run of refusals is for `outbox.blame` to weigh, and halts nothing.
+local SAYS_NOTHING = {
+  [outcome.THROTTLED] = true, [outcome.RETURNED] = true, [outcome.BAD_RECIPIENT] = true, [outcome.REJECTED] = true,
+  [outcome.REFUSED] = true,
+}
 
 -- Takes in how an attempt ended.
 function halts.judge_send(outbox, attempt, result)
   if result.outcome == outcome.SENT then return note_success(outbox, attempt, result) end
   local halt = attempt.trial and halts.of_token(outbox, result.token)
   if SAYS_NOTHING[result.outcome] then return halt and step_now(outbox, halt) end
-  if halt and COSTS_A_JOB[result.outcome] then
+  if halt and result.outcome == outcome.UNKNOWN then
     probe_in(outbox, halt, costly_wait(outbox, halt.since))
   elseif halt then
     back_off(outbox, halt)
@@ -113,7 +117,9 @@ function halts.judge_send(outbox, attempt, result)
 end
 
 -- A probe that is refused as a request says nothing against the account: a send must decide.
-local EARNS_A_TRIAL = { [outcome.SENT] = true, [outcome.BAD_RECIPIENT] = true, [outcome.REJECTED] = true }
+local EARNS_A_TRIAL = {
+  [outcome.SENT] = true, [outcome.BAD_RECIPIENT] = true, [outcome.REJECTED] = true, [outcome.REFUSED] = true,
+}
 
 function halts.judge_probe(outbox, result)
   local halt = halts.of_token(outbox, result.token)
@@ -136,6 +142,7 @@ end
 
 function halts.end_all(outbox)
   local record = outbox.record
+  suspects.end_spell(outbox)
   record.halts, record.failures, record.doubt, record.doubtful_since = {}, 0, 0, nil
   outbox.changed, outbox.news = true, true
 end

@@ -56,7 +56,7 @@ function jobs.origin(job)
   return created, key
 end
 
--- Holds `not_before`, `cancelled`, `retried_by`, `retry_id`, `refusals` and `refused_at`.
+-- Holds `not_before`, `cancelled`, `retried_by`, `retry_id`, and the `refusals` of `outbox.blame`.
 function jobs.notes(job)
   job.notes = job.notes or {}
   return job.notes

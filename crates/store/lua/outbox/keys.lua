@@ -42,7 +42,7 @@ keys.lines = one('lines') -- hash: a rank and a recipient to the last job of tha
 keys.due = by_number('due') -- jobs that stand in a line, by when they joined it
 keys.ready = by_number('ready') -- the claimable heads of lines, by id
 keys.turns = by_number('turns') -- batches with ready jobs, by whose turn it is
-keys.delayed = by_number('delayed') -- jobs that wait for `not_before` or a backoff, by its end
+keys.delayed = by_number('delayed') -- jobs that wait for `not_before` or a backoff, by its end; then suspects
 keys.expiry = one('expiry') -- queued jobs, by `expires_at`
 
 keys.leases = one('leases') -- jobs being sent, by the end of their lease

@@ -30,7 +30,8 @@ end
 function queue.make_ready(outbox, job)
   local ready = keys.ready(outbox, job.rank, job.batch)
   if not writes.is_gathering(outbox, 'ZADD', ready) then queue.give_turn(outbox, job.rank, job.batch, 'NX') end
-  gather(outbox, 'ZADD', ready, job.id, job.id)
+  local refusals = job.notes and job.notes.refusals
+  gather(outbox, 'ZADD', ready, refusals and refusals.behind or job.id, job.id)
   outbox.record.ready[job.rank] = outbox.record.ready[job.rank] + 1
 end
 
@@ -58,7 +59,8 @@ end
 function queue.finish(outbox, job, new)
   unhook(outbox, job)
   local head = job.due > 0 and lines.leave(outbox, job)
-  if head then queue.make_ready(outbox, head) end
+  -- An upgrade joins the lines of one person's two numbers, each of which may have had a job under way.
+  if head and head.state == state.QUEUED then queue.make_ready(outbox, head) end
   if jobs.FINISHED[new] then
     gather(outbox, 'ZADD', keys.ended(outbox, new), outbox.now_digits, job.id)
     queue.remind(outbox, outbox.now + outbox.record.retention)

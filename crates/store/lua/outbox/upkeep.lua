@@ -5,6 +5,7 @@ local attempts = require('outbox.attempts')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local queue = require('outbox.queue')
+local suspects = require('outbox.suspects')
 local writes = require('outbox.writes')
 
 local upkeep = {}
@@ -64,6 +65,7 @@ function upkeep.run(outbox, retention, room)
   sweep(keys.delayed(outbox, rank.URGENT), wake)
   sweep(keys.leases(outbox), lapse)
   sweep(keys.expiry(outbox), expire)
+  suspects.release(outbox, room)
   sweep(keys.delayed(outbox, rank.NORMAL), wake)
   sweep(keys.delayed(outbox, rank.BULK), wake)
   for finished in pairs(jobs.FINISHED) do sweep(keys.ended(outbox, finished), forget, retention, FORGET_TOGETHER) end

@@ -1,20 +1,13 @@
 //! What every call of an outbox's script shares. `lua/outbox/script.lua` is its other half.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use ritmo_proto::Mark;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Outbox, steps::Steps};
-use crate::{
-    Store, StoreError,
-    link::Primary,
-    script::{Script, WhenFull},
-};
-
-static UPGRADE: LazyLock<Script> =
-    LazyLock::new(|| Script::new("upgrade", "outbox.scripts.upgrade", WhenFull::Runs));
+use crate::{Store, StoreError, link::Primary, script::Script};
 
 /// What the outboxes of one store share.
 pub(crate) struct Outboxes {
@@ -24,7 +17,7 @@ pub(crate) struct Outboxes {
     marks: Mutex<HashMap<String, Mark>>,
     pub(super) steps: Steps,
     /// One call at a time leaves Redis free for the accounts that have been upgraded.
-    upgrading: tokio::sync::Mutex<()>,
+    pub(super) upgrading: tokio::sync::Mutex<()>,
 }
 
 impl Default for Outboxes {
@@ -165,22 +158,9 @@ impl Outbox {
         };
         self.store.0.on_primary(&self.key, |primary| call(primary)).await
     }
-
-    /// Moves the outbox from format 1, a few jobs a call.
-    async fn upgrade(&self) -> Result<(), StoreError> {
-        while !self.upgrade_some().await? {}
-        Ok(())
-    }
-
-    /// Returns whether the outbox is done.
-    pub(super) async fn upgrade_some(&self) -> Result<bool, StoreError> {
-        let _turn = self.store.1.upgrading.lock().await;
-        let (reply, _) = self.send(&UPGRADE, &self.request(&(), false)?, &[]).await?;
-        Ok(read(&reply)?.is_some_and(|(done, _)| done))
-    }
 }
 
-fn read<B: DeserializeOwned>(reply: &[u8]) -> Result<Option<(B, Mark)>, StoreError> {
+pub(super) fn read<B: DeserializeOwned>(reply: &[u8]) -> Result<Option<(B, Mark)>, StoreError> {
     match rmp_serde::from_slice(reply) {
         Ok(ScriptReply { error: Some(error), .. }) => Err(StoreError::Script(error)),
         Ok(ScriptReply { needs_upgrade: true, .. }) => Ok(None),

@@ -10,6 +10,7 @@ mod steps;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use std::{fmt, str::FromStr, sync::LazyLock, time::Duration};
 

@@ -6,17 +6,17 @@ use std::{
 };
 
 use bytes::Bytes;
+use http::Response;
 use ritmo_client::{
     report::{self, Fate},
     trace,
 };
 use ritmo_core::{
-    headers,
-    outcome::{self, Meaning},
+    outcome::{self, HttpAnswer, Meaning},
+    provider::Instance,
 };
 use ritmo_proto::{Assignment, Message, Outcome, WorkResult};
-use ritmo_send::{Ending, Failure};
-use tokio::time::timeout;
+use ritmo_send::{AnswerBody, Ending, Failure};
 use tracing::Instrument;
 
 use super::tokens::ServedAccount;
@@ -54,8 +54,10 @@ pub(super) async fn run(
     let span = served.account.sender.span(method, Some(served.account.instance.route(probe)));
     trace::set_parent(&span, &traceparent);
     let message = (!probe).then(|| message.unwrap_or_default());
-    let (meaning, fate) = send(&served, message, stale_at).instrument(span.clone()).await;
-    let Meaning { outcome, code, message_id } = meaning;
+    let reference = [result.job_id.as_str(), "/", &result.attempt].concat();
+    let sending = send(&served, message, &reference, stale_at);
+    let (meaning, fate) = sending.instrument(span.clone()).await;
+    let Meaning { outcome, code, message_id, .. } = meaning;
     if !span.is_disabled() {
         span.record("ritmo.job", &result.job_id).record("ritmo.outcome", outcome.word());
         span.record("ritmo.code", Some(&code).filter(|code| !code.is_empty()));
@@ -79,6 +81,7 @@ pub(super) async fn run(
 async fn send(
     served: &ServedAccount,
     message: Option<Message>,
+    reference: &str,
     stale_at: Instant,
 ) -> (Meaning, Fate) {
     let ServedAccount { account, token } = served;
@@ -86,7 +89,7 @@ async fn send(
     if Instant::now() >= stale_at {
         return (Meaning::new(Outcome::Returned, Failure::Stale.word()), Fate::Unused);
     }
-    let request = match message.as_ref().map(|message| account.instance.send(message)) {
+    let request = match message.as_ref().map(|message| account.instance.send(message, reference)) {
         Some(Ok(request)) => Some(request),
         Some(Err(fault)) => {
             let code = format!("unsupported_{}", fault.field);
@@ -96,21 +99,14 @@ async fn send(
     };
     // With no way to probe, only the trial send can tell.
     let Some(mut request) = request else { return (Meaning::new(Outcome::Sent, ""), Fate::Unused) };
-    request.headers_mut().insert(&token.header.0, token.header.1.clone());
-    let Ending { answer, fate } = account.sender.send(request.map(Bytes::from), stale_at).await;
+    token.credential.show(&mut request);
+    let Ending { answer, mut fate } = account.sender.send(request.map(Bytes::from), stale_at).await;
     let meaning = match answer {
         Ok(response) => {
-            let (head, body) = response.into_parts();
-            let judge = if message.is_some() { outcome::of_send } else { outcome::of_probe };
-            let (plan, status) = (&account.instance.provider().plan, head.status.as_u16());
-            let body = if plan.throttles(status, headers::has_retry_after(&head.headers)) {
-                timeout(THROTTLED_BODY, body.read()).await.unwrap_or_default()
-            } else {
-                body.read().await
-            };
-            let mut meaning = judge(&account.instance, status, &head.headers, &body);
+            let mut meaning = read(&account.instance, response, message.is_none()).await;
+            fate.rule(meaning.ruling());
             // A provider that echoes its input could put a secret where a code belongs.
-            if token.shows_in(&meaning.code)
+            if token.credential.shows_in(&meaning.code)
                 || message.is_some_and(|sent| sent.text == meaning.code)
             {
                 meaning.code.clear();
@@ -127,4 +123,23 @@ async fn send(
         }
     };
     (meaning, fate)
+}
+
+/// Reads all of an answer, since its code and the message's id are in the body.
+async fn read(instance: &Instance, response: Response<AnswerBody>, is_probe: bool) -> Meaning {
+    let (head, mut stream) = response.into_parts();
+    let (provider, status) = (instance.provider(), head.status.as_u16());
+    let is_throttled = stream.outcome() == Outcome::Throttled;
+    let patience = if is_throttled { THROTTLED_BODY } else { Duration::MAX };
+    let body = stream.start(usize::MAX, patience).await;
+    let answer = HttpAnswer { status, headers: &head.headers, body };
+    if is_probe {
+        return outcome::of_probe(instance, answer);
+    }
+    let meaning = provider.answers.read(answer);
+    // Where a 2xx can be a refusal, one without its body says nothing.
+    if head.status.is_success() && stream.is_lost() && provider.answers.needs_body(status) {
+        return Meaning::new(Outcome::Unknown, "body_lost");
+    }
+    meaning
 }

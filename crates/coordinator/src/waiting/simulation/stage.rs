@@ -147,7 +147,7 @@ impl Stage {
     pub fn answer<S: AsRef<str>>(&self, status: u16, lines: &[(&str, S)]) -> End {
         let now = std::time::UNIX_EPOCH + millis(START + self.now);
         let hints = headers::read(lines.iter().map(|(name, value)| (*name, value.as_ref())), now);
-        End::Answered(Reading::new(&self.pacing.plan, status, hints))
+        End::Answered(Reading::new(&self.pacing.plan, status == 429, hints))
     }
 
     pub fn report(&mut self, replica: usize, permit: PermitId, end: End, written: Option<f64>) {

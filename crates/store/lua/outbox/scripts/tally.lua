@@ -5,6 +5,7 @@ local claims = require('outbox.claims')
 local keys = require('outbox.keys')
 local obstacles = require('outbox.obstacles')
 local script = require('outbox.script')
+local suspects = require('outbox.suspects')
 local writes = require('outbox.writes')
 
 local state = constants.state
@@ -30,7 +31,11 @@ return script.of(function(outbox, request)
     due[rank] = redis.call('ZCARD', keys.due(outbox, rank))
     oldest = math.min(oldest, redis.call('ZRANGE', keys.due(outbox, rank), '0', '0', 'WITHSCORES')[2] or oldest)
   end
-  for i, token in ipairs(request.tokens) do offers[i] = claims.offer(outbox, token) end
+  for i, token in ipairs(request.tokens) do
+    local offer = claims.offer(outbox, token)
+    local is_stuck = not offer.rank and math.max(unpack(due)) > 0
+    offers[i], offer.halt = offer, offer.halt or is_stuck and suspects.halt_reason(outbox) or nil
+  end
   return {
     states = count_states(outbox, request.batch), due = due, oldest_wait = outbox.now - oldest,
     sent_lately = sent_since(outbox, lately)[1], sent_in_backlog = sent_since(outbox, math.max(lately, oldest)),

@@ -1,5 +1,6 @@
 -- Moves some of an outbox's jobs from format 1. Each call is whole, and any number may take turns.
--- Returns whether the outbox is done.
+-- The request maps the old digests of recipients to those of their identities, which only Rust can work out.
+-- The reply is an `Upgraded` of `src/outbox/upgrade.rs`.
 
 local constants = require('constants')
 local attempts = require('outbox.attempts')
@@ -58,6 +59,8 @@ local function place(outbox, prefix, old, job)
   elseif old.state == state.QUEUED then
     if old.expires then queue.schedule(outbox, keys.expiry(outbox), job, job.expires) end
     local from = take(outbox, prefix .. 'delayed', job.id)
+    -- Only the head of a line waits out a backoff, and one person's two lines have now become one.
+    if job.before ~= '' then from = nil end
     if from then queue.schedule(outbox, keys.delayed(outbox, job.rank), job, from) else queue.wake(outbox, job) end
   elseif jobs.FINISHED[old.state] then
     queue.schedule(outbox, keys.ended(outbox, old.state), job, take(outbox, prefix .. 'ended:' .. old.state, job.id))
@@ -81,15 +84,14 @@ local function read(prefix, id)
   return packed and cmsgpack.unpack(packed)
 end
 
-local function move(outbox, prefix, old)
+local function move(outbox, prefix, old, to)
   local body = keys.body(outbox, old.id)
   redis.call('RENAME', prefix .. 'body:' .. old.id, body)
   local expires = old.expires and math.max(old.expires, 1)
-  local message = { to = old.to, rank = old.rank, traceparent = old.trace, expires = expires }
+  local message = { to = to, rank = old.rank, traceparent = old.trace, expires = expires }
   local job = jobs.add(outbox, old.id, old.key, old.batch or '', message, redis.call('STRLEN', body), old.created)
   job.notes = {
     not_before = old.not_before, cancelled = old.cancelled, retried_by = old.retried_by, retry_id = old.retry_id,
-    refusals = old.refusals, refused_at = old.refused_at,
   }
   jobs.set_state(outbox, job, old.state)
   job.updated, job.spent = old.updated, old.spent or 0
@@ -99,30 +101,43 @@ local function move(outbox, prefix, old)
 end
 
 -- Moves one job for each of these. One that stands in a line goes after those before it.
-local function move_for(outbox, prefix, ids)
+local function move_for(outbox, prefix, ids, identities)
   for _, id in ipairs(ids) do
     local old = read(prefix, id)
     if old and old.due then
       local head = redis.call('ZPOPMIN', prefix .. 'line:' .. old.rank .. ':' .. old.to)[1]
       old = head == id and old or read(prefix, head)
     end
-    if old then move(outbox, prefix, old) end
+    if old then move(outbox, prefix, old, identities[old.to]) end
   end
 end
 
-return script.of(function(outbox)
-  if not format_1.remains(outbox) then return true end
+-- The old digest and the message of each of these jobs whose recipient's identity has yet to be given.
+local function unidentified(prefix, ids, identities)
+  local found = {}
+  for _, id in ipairs(ids) do
+    local old = read(prefix, id)
+    if old and not identities[old.to] then
+      found[#found + 1] = { old.to, redis.call('GET', prefix .. 'body:' .. id) }
+    end
+  end
+  return found
+end
+
+return script.of(function(outbox, identities)
+  if not format_1.remains(outbox) then return { done = true } end
   local old_key = format_1.key(outbox)
   local prefix = old_key .. ':'
   outbox.changed = true
   if not outbox.record.upgrading then begin(outbox, old_key) end
   for its_state = state.QUEUED, state.EXPIRED do
     local ids = call(outbox, 'ZRANGE', prefix .. 'state:' .. its_state, 0, JOBS_IN_A_CALL - 1)
-    move_for(outbox, prefix, ids)
-    if #ids > 0 then return false end
+    local unknown = unidentified(prefix, ids, identities)
+    if #unknown == 0 then move_for(outbox, prefix, ids, identities) end
+    if #ids > 0 then return { unidentified = unknown } end
   end
   redis.call('UNLINK', prefix .. 'expiry', prefix .. 'turns:1', prefix .. 'turns:2', prefix .. 'turns:3')
   redis.call('EXPIRE', old_key, SHUT_OUT_SECONDS)
   outbox.record.upgrading, outbox.news = nil, true
-  return true
+  return { done = true }
 end, true)

@@ -15,6 +15,7 @@ async fn each_outcome_gives_its_state_and_spends_an_attempt_or_not() {
         (BadAccount, JobState::Queued, 0, true),
         (BadRecipient, JobState::Failed, 1, false),
         (Rejected, JobState::Failed, 1, false),
+        (Refused, JobState::Queued, 0, false),
         (Unknown, JobState::Unknown, 1, false),
     ] {
         let mut shop = Shop::new();

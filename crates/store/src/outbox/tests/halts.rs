@@ -19,7 +19,7 @@ impl Shop {
 async fn failures_in_a_row_halt_until_a_probe_and_one_trial_go_well() {
     let mut shop = Shop::new();
     shop.enqueue("", &numbered(0..20)).await;
-    for outcome in [BadRecipient; 6].into_iter().chain([Rejected; 5]) {
+    for outcome in [BadRecipient, Rejected].repeat(3).into_iter().chain([Unreachable; 5]) {
         assert!(shop.send(outcome).await.is_some());
     }
     for (seconds, answer) in [(1.0, BadAccount), (2.0, Sent)] {
@@ -33,7 +33,7 @@ async fn failures_in_a_row_halt_until_a_probe_and_one_trial_go_well() {
     let trial = shop.claim_as(up_to(9)).await;
     assert!(trial.len() == 1 && shop.claim().await.is_none());
     shop.settle(&trial[0], Sent).await;
-    assert_eq!(shop.drain().await.len(), 8);
+    assert_eq!(shop.drain().await.len(), 13);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Drives the real Lua on a real Redis, with an injected clock.
 
 mod attempts;
+mod blame;
 mod format;
 mod halts;
 mod marks;

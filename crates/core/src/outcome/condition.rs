@@ -1,0 +1,224 @@
+//! One test of an answer: its status, and one of its values.
+
+use std::{borrow::Cow, fmt, ops::RangeInclusive};
+
+use http::HeaderName;
+use serde::{Deserialize, Deserializer, de};
+
+use super::fields::{AnswerFields, fold};
+use crate::{
+    Invalid, headers,
+    provider::{check_pointer, header_name},
+};
+
+/// The keys of a rule that test an answer, and each entry of its `also` and `unless`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConditionConfig {
+    pub status: Vec<Statuses>,
+    pub pointer: Option<String>,
+    pub header: Option<String>,
+    pub field: Option<AnswerField>,
+    pub equals: Option<Vec<Literal>>,
+    pub contains: Option<Vec<Literal>>,
+    pub starts_with: Option<Vec<Literal>>,
+}
+
+/// A part of an answer that Ritmo finds by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AnswerField {
+    Code,
+    Message,
+    /// A well-formed `Retry-After`.
+    RetryAfter,
+}
+
+/// A text, a whole number or a flag, as text. APIs write one code as `1` and as `"1"`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Literal(pub String);
+
+impl<'de> Deserialize<'de> for Literal {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(LiteralVisitor).map(Self)
+    }
+}
+
+struct LiteralVisitor;
+
+impl de::Visitor<'_> for LiteralVisitor {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("text in quotes, a whole number, true or false")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<String, E> {
+        Ok(text.into())
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<String, E> {
+        Ok(number.to_string())
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<String, E> {
+        Ok(number.to_string())
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<String, E> {
+        Ok(flag.to_string())
+    }
+}
+
+/// One status, or a class such as `4xx`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "Literal")]
+pub struct Statuses(pub RangeInclusive<u16>);
+
+impl TryFrom<Literal> for Statuses {
+    type Error = &'static str;
+
+    fn try_from(Literal(text): Literal) -> Result<Self, Self::Error> {
+        let text = text.trim().to_ascii_lowercase();
+        let range = match text.strip_suffix("xx").map(str::parse::<u16>) {
+            Some(Ok(class @ 2..=5)) => Some(100 * class..=100 * class + 99),
+            _ => text.parse().ok().filter(|one| (200..600).contains(one)).map(|one| one..=one),
+        };
+        range.map(Self).ok_or(r#"must be a status from 200 to 599, or a class such as "4xx""#)
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Subject {
+    Pointer(String),
+    Header(HeaderName),
+    Field(AnswerField),
+    Body,
+}
+
+#[derive(Debug, Clone)]
+enum Comparison {
+    IsThere,
+    Equals(Vec<String>),
+    Contains(Vec<String>),
+    StartsWith(Vec<String>),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Condition {
+    /// Empty means any.
+    statuses: Vec<Statuses>,
+    value: Option<(Subject, Comparison)>,
+}
+
+impl Condition {
+    pub fn new(config: ConditionConfig) -> Result<Self, Invalid> {
+        check_pointer("pointer", &config.pointer)?;
+        let subject = match (config.pointer, config.header, config.field) {
+            (None, None, None) => None,
+            (Some(pointer), None, None) => Some(Subject::Pointer(pointer)),
+            (None, Some(name), None) => Some(Subject::Header(header_name("header", &name)?)),
+            (None, None, Some(field)) => Some(Subject::Field(field)),
+            _ => return Err(only_one("pointer", "pointer, header and field")),
+        };
+        let comparison = match (config.equals, config.contains, config.starts_with) {
+            (None, None, None) => None,
+            (Some(values), None, None) => {
+                Some(Comparison::Equals(listed("equals", values, |it| it.trim().into())?))
+            }
+            (None, Some(values), None) => {
+                Some(Comparison::Contains(listed("contains", values, fold)?))
+            }
+            (None, None, Some(values)) => {
+                Some(Comparison::StartsWith(listed("starts_with", values, fold)?))
+            }
+            _ => return Err(only_one("equals", "equals, contains and starts_with")),
+        };
+        let value = (subject.is_some() || comparison.is_some())
+            .then(|| (subject.unwrap_or(Subject::Body), comparison.unwrap_or(Comparison::IsThere)));
+        if value.is_none() && config.status.is_empty() {
+            return Err(Invalid::new("status", "is missing, and nothing else is tested"));
+        }
+        Ok(Self { statuses: config.status, value })
+    }
+
+    pub fn takes(&self, status: u16) -> bool {
+        self.statuses.is_empty() || self.statuses.iter().any(|range| range.0.contains(&status))
+    }
+
+    pub fn is_of_status_alone(&self) -> bool {
+        self.value.is_none()
+    }
+
+    pub fn reads_body(&self) -> bool {
+        self.value.as_ref().is_some_and(|(subject, _)| {
+            !matches!(subject, Subject::Header(_) | Subject::Field(AnswerField::RetryAfter))
+        })
+    }
+
+    pub fn holds(&self, fields: &AnswerFields) -> bool {
+        self.takes(fields.answer.status)
+            && self.value.as_ref().is_none_or(|(subject, comparison)| {
+                subject.of(fields).is_some_and(|value| comparison.holds(&value))
+            })
+    }
+
+    /// The listed value that the answer has. It comes from config, so it is no text of a provider's.
+    pub fn equalled(&self, fields: &AnswerFields) -> Option<&str> {
+        let Some((subject, Comparison::Equals(values))) = &self.value else { return None };
+        equal_among(values, &subject.of(fields)?)
+    }
+}
+
+impl Subject {
+    fn of<'a>(&self, fields: &'a AnswerFields) -> Option<Cow<'a, str>> {
+        let answer = fields.answer;
+        let header = |name| Some(String::from_utf8_lossy(answer.headers.get(name)?.as_bytes()));
+        match self {
+            Self::Pointer(pointer) => fields.at(pointer),
+            Self::Header(name) => header(name.as_str()),
+            Self::Field(AnswerField::Code) => fields.code(),
+            Self::Field(AnswerField::Message) => fields.message(),
+            Self::Field(AnswerField::RetryAfter) => {
+                header("retry-after").filter(|_| headers::has_retry_after(answer.headers))
+            }
+            // JSON may write any character as an escape.
+            Self::Body => fields.at("").or_else(|| Some(String::from_utf8_lossy(answer.body))),
+        }
+    }
+}
+
+impl Comparison {
+    fn holds(&self, value: &str) -> bool {
+        let any = |phrases: &[String], test: fn(&str, &str) -> bool| {
+            let folded = fold(value);
+            phrases.iter().any(|phrase| test(&folded, phrase))
+        };
+        match self {
+            Self::IsThere => true,
+            Self::Equals(values) => equal_among(values, value).is_some(),
+            Self::Contains(phrases) => any(phrases, |text, phrase| text.contains(phrase)),
+            Self::StartsWith(phrases) => any(phrases, |text, phrase| text.starts_with(phrase)),
+        }
+    }
+}
+
+fn equal_among<'a>(values: &'a [String], value: &str) -> Option<&'a str> {
+    values.iter().map(String::as_str).find(|listed| listed.eq_ignore_ascii_case(value.trim()))
+}
+
+fn listed(key: &str, all: Vec<Literal>, form: fn(&str) -> String) -> Result<Vec<String>, Invalid> {
+    let values = Vec::from_iter(all.iter().map(|value| form(&value.0)));
+    if values.is_empty() {
+        return Err(Invalid::new(key, "needs at least one value"));
+    }
+    // An empty phrase is in every text.
+    if key != "equals" && values.iter().any(String::is_empty) {
+        return Err(Invalid::new(key, "needs a letter or a digit in each phrase"));
+    }
+    Ok(values)
+}
+
+fn only_one(key: &str, keys: &str) -> Invalid {
+    Invalid::new(key, format!("only one of {keys} can be given; put a second test in `also`"))
+}
