@@ -59,7 +59,7 @@ x-coordinator: &coordinator
 
 services:
   # Builds the image, copies deploy/compose to where the others can read it, and makes random API
-  # keys on the first run.
+  # keys and the sealing key on the first run.
   setup:
     <<: *ritmo
     build: {context: ., dockerfile: deploy/Dockerfile}
@@ -70,10 +70,15 @@ services:
     entrypoint:
       - sh
       - -ec
-      - script=$$(tr -d '\r' </source/setup.sh); sh -c "$$script" setup /source /etc/ritmo /keys /sockets
+      - script=$$(tr -d '\r' </source/setup.sh); sh -c "$$script" setup /source /etc/ritmo /keys /sockets /sealing
     restart: "no"
     network_mode: none
-    volumes: ["./deploy/compose:/source:ro", "files:/etc/ritmo", "keys:/keys", "sockets:/sockets"]
+    volumes:
+      - ./deploy/compose:/source:ro
+      - files:/etc/ritmo
+      - keys:/keys
+      - sockets:/sockets
+      - sealing:/sealing
     depends_on: {}
 
   # On a socket that only the coordinators mount, so it needs no password.
@@ -105,6 +110,8 @@ services:
       RITMO_CLIENT__API_KEY_FILE: /keys/worker
       SHOP_TOKEN: ${PROVIDER_TOKEN:-sandbox-shop}
       DEMO_TOKEN: sandbox-demo
+      RITMO_WORKER__SEALING_KEY_FILES: /sealing/key
+    volumes: [*files, *keys, "sealing:/sealing:ro"]
     depends_on: [coordinator-1, coordinator-2]
 
   proxy:
@@ -143,4 +150,5 @@ volumes:
   files:
   keys:
   redis:
+  sealing:
   sockets:

@@ -19,7 +19,7 @@ def generated(namespace: Namespace) -> list[Any]:
 @pytest.mark.parametrize(
     ("values", "components", "secret_count"),
     [
-        pytest.param([], {"coordinator", "proxy", "redis"}, 2, id="default"),
+        pytest.param([], {"coordinator", "proxy", "redis", "worker"}, 3, id="default"),
         pytest.param(PRODUCTION, {"coordinator", "proxy", "worker"}, 0, id="production"),
     ],
 )
@@ -53,6 +53,22 @@ def test_the_namespace_does_refuse_a_pod_that_is_not_restricted(cluster: Cluster
     namespace.helm("install", "ritmo", CHART, "--set=podSecurityContext.runAsUser=0")
     eventually("a refusal", lambda: "violates PodSecurity" in namespace.kubectl("get", "events"))
     assert namespace.get("pods") == []
+
+
+def test_the_sealing_key_is_rotated_and_outlives_the_release(cluster: Cluster) -> None:
+    namespace = Namespace(cluster)
+    namespace.helm("install", "ritmo", CHART)
+    before = namespace.secret("ritmo-sealing")
+    namespace.helm("uninstall", "ritmo")
+    namespace.helm("install", "ritmo", CHART, "--set=sealing.keys={second,first}")
+    after = namespace.secret("ritmo-sealing")
+    assert after.pop("second") not in before.values()
+    assert after == before
+
+
+def test_no_sealing_key_is_made_where_a_generated_one_could_not_be_kept() -> None:
+    rendered = run("helm", "template", CHART, "--set=auth.existingSecret=keys")
+    assert "sealing" not in rendered
 
 
 def test_a_key_is_rotated_without_touching_the_others(cluster: Cluster) -> None:

@@ -130,6 +130,15 @@ def test_the_http_api_takes_a_message_only_with_a_key(fleet: Fleet) -> None:
     assert fleet.arrivals("posted") == [200]
 
 
+def test_only_workers_hold_the_sealing_key_and_send_for_an_added_account(fleet: Fleet) -> None:
+    holders = {name for name, c in fleet.containers.items() if "/sealing" in c.mounts}
+    assert holders == {"setup", "worker", "worker-2", "worker-3"}
+    add = "T=its-token ritmo accounts add clinic --provider zapster --instance i --token-env T"
+    fleet.host.execute(fleet.containers["coordinator-1"], "sh", "-c", add)
+    fleet.ritmo("send", "--account", "clinic", "--to", "5511900000003", "--text", "added", "--wait")
+    assert fleet.arrivals("added") == [200]
+
+
 def test_a_message_that_meets_a_429_is_one_trace_that_explains_its_delay(fleet: Fleet) -> None:
     assert len(fleet.servers) == 6, "two coordinators, three workers and the proxy"
     to, text = "5511987654321", "canary #429"

@@ -33,7 +33,8 @@ def run_release(
         assert name == "redis" or host.is_guarded(containers[name])
 
     test = yaml.safe_load(namespace.helm("get", "hooks", "ritmo"))
-    assert "shop" in host.execute(namespace.container(host, test))
+    said = host.execute(namespace.container(host, test))
+    assert ("shop" in said) == ("shop" in namespace.helm("get", "values", "ritmo"))
     return containers, f"http://{sandbox}"
 
 
@@ -92,11 +93,28 @@ def test_its_default_pods_deliver_a_message(cluster: Cluster, host: Host) -> Non
 
     texts = [("shop-token", "for-shop"), ("own-token", "proxied"), ("shop-token", "posted")]
     assert delivered(sandbox) == texts
-    assert secret_files(containers["worker"]) == {"keys/metrics", "keys/worker", "tokens/shop"}
+    assert secret_files(containers["worker"]) == {
+        "keys/metrics",
+        "keys/worker",
+        "sealing/first",
+        "tokens/shop",
+    }
     assert secret_files(containers["proxy"]) == {"keys/app", "keys/metrics", "keys/proxy"}
     assert "tokens/shop" not in secret_files(containers["coordinator"])
     for name in ("worker", "proxy", "coordinator"):
         assert host.stop(containers[name].name) == 0, f"the {name} drains on SIGTERM"
+
+
+def test_with_no_account_in_its_values_it_sends_for_one_that_is_added(
+    cluster: Cluster, host: Host
+) -> None:
+    containers, sandbox = run_release(host, Namespace(cluster), [])
+    add = "T=its-token ritmo accounts add clinic --provider zapster --instance i --token-env T"
+    host.execute(containers["coordinator"], "sh", "-c", add)
+    send(host, containers["coordinator"], "clinic")
+    assert delivered(sandbox) == [("its-token", "for-clinic")]
+    for name in ("coordinator", "proxy"):
+        assert "sealing/first" not in secret_files(containers[name])
 
 
 def test_with_redis_down_the_services_still_lead_to_pods_that_say_so(

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prepares the volumes, keeping any keys that are there. Usage: setup.sh SOURCE FILES KEYS SOCKETS
+# Prepares the volumes, keeping any keys that are there. Usage: setup.sh SOURCE FILES KEYS SOCKETS SEALING
 set -eu
 umask 022
 
@@ -11,5 +11,6 @@ done
 for name in admin app metrics worker; do
     [ -s "$3/$name" ] || od -An -N16 -tx1 /dev/urandom | tr -d " " >"$3/$name"
 done
+[ -s "$5/key" ] || od -An -N32 -tx1 /dev/urandom | tr -d " \n" >"$5/key"
 # Redis and Ritmo run as different users.
 chmod 1777 "$4"

@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# What workers send for. With none there are no workers, and Ritmo serves permits and the proxy.
+# Accounts in the config. Those that you add at run time need nothing here.
 # `tokenSecret` names an existing Secret; the other keys are those of [accounts.NAME].
 #   shop:
 #     provider: zapster
@@ -31,6 +31,16 @@ auth:
     metrics: [metrics]
     proxy: [permits]
     worker: [worker]
+
+# The key that the tokens of stored accounts are sealed to. Only workers mount it.
+sealing:
+  # A Secret with one entry for each name under `keys`, each of 32 or more random characters. Without
+  # it the chart generates them, and keeps them even when it is uninstalled. If `auth.existingSecret`
+  # is set it generates nothing, since a key that was made anew on every sync would lose the tokens.
+  existingSecret: ""
+  # To rotate, put a new name first, run `ritmo accounts reseal`, then take the old name out. With an
+  # empty list there are no stored accounts, and no workers unless `accounts` names some.
+  keys: [first]
 
 tls:
   # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it. Naming one turns on TLS

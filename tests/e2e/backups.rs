@@ -96,7 +96,7 @@ async fn a_backup_of_format_1_starts_held_too() {
     let launcher = launcher(&sandbox);
     launcher.write("old.rdb", FORMAT_1);
     let restored = run(&launcher, "restore", "old.rdb").await.json();
-    assert_eq!(restored, json!({ "held": ["shop"], "earlier_data_dir": null }));
+    assert_eq!(restored, json!({ "held": ["shop"], "unopened": [], "earlier_data_dir": null }));
 
     let (_running, cli) = up(&launcher, "data").await;
     cli.run(&["resume", "--provider", "zapster", "--token-env", "SHOP_TOKEN"]).await.success();

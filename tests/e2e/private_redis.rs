@@ -31,7 +31,7 @@ pub fn events<'a>(log: &'a str, message: &'a str) -> impl Iterator<Item = Value>
     events.filter(move |event| event["message"] == message)
 }
 
-fn url(log: &str, service: &str) -> Option<String> {
+pub fn url(log: &str, service: &str) -> Option<String> {
     let event = events(log, "listening").find(|event| event["service"] == service)?;
     Some(format!("http://{}", event["address"].as_str()?))
 }

@@ -4,7 +4,9 @@ use std::{fmt, sync::Arc};
 
 use futures_util::TryFutureExt;
 use ritmo_core::Invalid;
-use ritmo_proto::{admin_client, api_keys_client, outbox_client, replays_client::ReplaysClient};
+use ritmo_proto::{
+    accounts_client, admin_client, api_keys_client, outbox_client, replays_client::ReplaysClient,
+};
 use tokio::{runtime, sync::watch};
 use tonic::{Status, metadata::AsciiMetadataValue, transport::ClientTlsConfig};
 
@@ -18,6 +20,8 @@ use crate::{
 pub type OutboxClient = outbox_client::OutboxClient<Transport>;
 /// The generated `Admin` client, as [`Client::admin`] hands it over.
 pub type AdminClient = admin_client::AdminClient<Transport>;
+/// The generated `Accounts` client, as [`Client::accounts`] hands it over.
+pub type AccountsClient = accounts_client::AccountsClient<Transport>;
 /// The generated `ApiKeys` client, as [`Client::keys`] hands it over.
 pub type ApiKeysClient = api_keys_client::ApiKeysClient<Transport>;
 
@@ -147,6 +151,17 @@ impl Client {
         F: Future<Output = Result<T, Status>>,
     {
         self.unary(|transport| call(ReplaysClient::new(transport))).await
+    }
+
+    /// Runs a raw `Accounts` call, and runs it again on another coordinator after `UNAVAILABLE`.
+    pub async fn accounts<T, F>(
+        &self,
+        mut call: impl FnMut(AccountsClient) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        self.unary(|transport| call(AccountsClient::new(transport))).await
     }
 
     /// Runs a raw `ApiKeys` call, and runs it again on another coordinator after `UNAVAILABLE`.

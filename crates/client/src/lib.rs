@@ -57,6 +57,7 @@
 //! # Ok(()) }
 //! ```
 
+mod accounts;
 mod acquire;
 mod budget;
 mod client;
@@ -70,7 +71,7 @@ pub mod report;
 
 pub use acquire::Acquire;
 pub use budget::Budget;
-pub use client::{AdminClient, ApiKeysClient, Builder, Client, OutboxClient};
+pub use client::{AccountsClient, AdminClient, ApiKeysClient, Builder, Client, OutboxClient};
 pub use coordinators::Transport;
 pub use error::Error;
 pub use layer::{Pace, PaceLayer};

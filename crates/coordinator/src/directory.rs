@@ -11,7 +11,7 @@ use ritmo_core::{BudgetId, Invalid, Orders, Provider, Providers, bounds, provide
 use ritmo_proto::{Budget, BudgetStatus};
 use ritmo_store::{
     Store,
-    registry::{Account, Registration, Registry},
+    registry::{Account, Origin, Registration, Registry},
 };
 
 use crate::{fault::Fault, metrics::Metrics, waiting::Pacing};
@@ -48,6 +48,10 @@ impl Directory {
         });
         let registry = Registry::new(store.clone());
         Self { paces: paces.collect(), store, providers, configured, registry }
+    }
+
+    pub fn providers(&self) -> &Providers {
+        &self.providers
     }
 
     pub fn pace(&self, id: &BudgetId) -> Result<&Arc<Pacing>, Invalid> {
@@ -96,6 +100,15 @@ impl Directory {
         self.configured.contains_key(name)
     }
 
+    pub fn is_stored(&self, name: &str) -> bool {
+        self.read().account(name).is_some_and(|account| account.stored().is_some())
+    }
+
+    /// Whether the account is in use whatever the workers say.
+    pub fn is_kept(&self, name: &str) -> bool {
+        self.is_configured(name) || self.is_stored(name)
+    }
+
     pub fn knows(&self, name: &str) -> bool {
         self.is_configured(name) || self.read().account(name).is_some()
     }
@@ -108,11 +121,13 @@ impl Directory {
         if stored().is_none() && !self.is_configured(name) {
             self.refresh().await?;
         }
-        let configured = || Some(Account::without_token(self.configured.get(name)?, name));
+        let configured = || {
+            let mut account = Account::without_token(self.configured.get(name)?, name);
+            account.origin = Origin::Config;
+            Some(account)
+        };
         stored().or_else(configured).ok_or_else(|| {
-            Fault::NotFound(format!(
-                "no account `{name}`: it is not in the coordinator's config, and no worker has served it"
-            ))
+            Fault::NotFound(format!("no account `{name}`: it is neither stored nor in a config"))
         })
     }
 

@@ -31,6 +31,8 @@ pub enum Fault {
     /// Something else must be done first, which the text names.
     #[error("{0}")]
     Unmet(String),
+    #[error("no worker with the sealing key is connected to this coordinator")]
+    NoWorkerHere,
     #[error("the worker has been silent for too long")]
     Silent,
     #[error("this coordinator is stopping")]
@@ -77,6 +79,7 @@ impl Fault {
                 | StoreError::Moving
                 | StoreError::OlderFormat,
             )
+            | Self::NoWorkerHere
             | Self::Silent
             | Self::Stopping => Code::Unavailable,
             Self::Unmet(_) => Code::FailedPrecondition,

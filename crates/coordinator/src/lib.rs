@@ -3,6 +3,7 @@
 //! A coordinator keeps nothing that matters: any number can share a Redis, and any can serve any call.
 
 mod access;
+mod accounts;
 mod admin;
 mod directory;
 mod dispatch;
@@ -52,7 +53,9 @@ pub struct Parts {
     store: Store,
     waiting: Waiting,
     directory: Directory,
+    admissions: accounts::Admissions,
     dispatchers: dispatch::Dispatchers,
+    stored_streams: dispatch::StoredStreams,
     metrics: Metrics,
     keyring: Keyring,
     tls: Option<ServerTlsConfig>,
@@ -89,7 +92,9 @@ impl Coordinator {
         Self(Arc::new(Parts {
             waiting: Waiting::new(max_waiters),
             keyring: Keyring::new(keys, own_keys, directory.clone()),
+            admissions: accounts::Admissions::default(),
             dispatchers: dispatch::Dispatchers::default(),
+            stored_streams: dispatch::StoredStreams::default(),
             streams: Arc::new(Semaphore::new(streams::MOST_STREAMS)),
             ready: watch::Sender::new(false),
             stopping: CancellationToken::new(),

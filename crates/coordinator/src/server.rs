@@ -6,8 +6,8 @@ use futures_util::stream::unfold;
 use ritmo_core::bounds;
 use ritmo_listener::{Acceptor, Silence};
 use ritmo_proto::{
-    admin_server::AdminServer, api_keys_server::ApiKeysServer, outbox_server::OutboxServer,
-    permits_server::PermitsServer, replays_server::ReplaysServer,
+    accounts_server::AccountsServer, admin_server::AdminServer, api_keys_server::ApiKeysServer,
+    outbox_server::OutboxServer, permits_server::PermitsServer, replays_server::ReplaysServer,
 };
 use ritmo_store::Hint;
 use tokio::{net::TcpListener, sync::Notify, time::timeout};
@@ -65,6 +65,7 @@ impl Coordinator {
                 OutboxServer::new(gate.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
             )
             .add_service(ReplaysServer::new(gate.clone()))
+            .add_service(AccountsServer::new(gate.clone()))
             .add_service(ApiKeysServer::new(gate.clone()))
             .add_service(AdminServer::new(gate));
         let incoming =

@@ -8,6 +8,8 @@ use crate::Invalid;
 pub const NAME_BYTES: usize = 200;
 /// Bytes in a job's key.
 pub const KEY_BYTES: usize = 512;
+/// Bytes in a token. Servers take no longer header.
+pub const TOKEN_BYTES: usize = 16 * 1024;
 /// Characters in a text, which is WhatsApp's own limit.
 pub const TEXT_CHARS: usize = 65_536;
 /// Bytes in a media URL. Signed URLs run to a few thousand.

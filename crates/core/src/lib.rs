@@ -3,6 +3,7 @@
 pub mod access;
 pub mod bounds;
 pub mod budget;
+mod bulk_gap;
 pub mod drain;
 pub mod headers;
 pub mod limit;
@@ -15,6 +16,7 @@ mod random;
 pub mod trace;
 
 pub use budget::{BudgetId, Fingerprint};
+pub use bulk_gap::BulkGap;
 pub use limit::Limit;
 pub use orders::Orders;
 pub use permit::{PermitId, Stamp};

@@ -108,6 +108,10 @@ impl Report {
                 }
             }
         }
+        if !config.worker.sealing_key_files.is_empty() {
+            let keys = crate::sealing_key::read(&config.worker.sealing_key_files).map_err(blame);
+            self.add("sealing keys", keys.map(|keys| format!("{} read", keys.public_keys().len())));
+        }
         for listener in config.listeners() {
             self.add(&format!("{}.listen", listener.service), describe(listener).map_err(blame));
             if let Some(exposure) = listener.exposure() {

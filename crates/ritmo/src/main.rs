@@ -6,6 +6,7 @@ mod config;
 mod demo;
 mod private_redis;
 mod sandbox;
+mod sealing_key;
 mod serve;
 mod signals;
 mod telemetry;
@@ -51,7 +52,7 @@ enum Command {
     Up(DataDir),
     /// Run a coordinator, which grants permits and keeps the outbox
     Coordinator,
-    /// Run a worker, which sends the jobs of the configured accounts
+    /// Run a worker, which sends the jobs of configured and stored accounts
     Worker,
     /// Run the proxy, which paces any HTTP client, and the HTTP API
     Proxy,
@@ -82,7 +83,7 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
     let _ = config::crypto().install_default();
     let file = path(&file);
     let variables = config::variables();
-    let config = match command {
+    let mut config = match command {
         // `check` reports a bad config as a finding, and the demo brings its own.
         Command::Check(_) | Command::Demo => Config::quiet(),
         _ => Config::load(file, &variables)?,
@@ -99,7 +100,7 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
     let result = runtime.block_on(async {
         let none = Parts::default();
         match command {
-            Command::Up(data_dir) => serve::up(&config, &data_dir).await,
+            Command::Up(data_dir) => serve::up(&mut config, &data_dir).await,
             Command::Coordinator => {
                 serve::serve(&config, Parts { coordinator: true, ..none }).await
             }

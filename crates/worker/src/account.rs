@@ -1,9 +1,9 @@
 //! The accounts that a worker sends for.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use prometheus_client::registry::Registry;
-use ritmo_core::{Invalid, Providers, bounds, provider::Instance};
+use ritmo_core::{BulkGap, Invalid, Provider, Providers, bounds, provider::Instance};
 use ritmo_proto::Serving;
 use ritmo_send::{ProviderSender, SendMetrics};
 use secrecy::SecretString;
@@ -42,28 +42,6 @@ impl AccountConfig {
     }
 }
 
-/// The range of the gap between bulk messages, written `30s..60s` or `45s`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct BulkGap {
-    least: Duration,
-    most: Duration,
-}
-
-impl TryFrom<String> for BulkGap {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let (least, most) = text.split_once("..").unwrap_or((&text, &text));
-        match [least, most].map(|end| humantime::parse_duration(end.trim())) {
-            [Ok(least), Ok(most)] if least <= most && most.as_secs() <= 86_400 => {
-                Ok(Self { least, most })
-            }
-            _ => Err("a gap is a rising range of at most a day, such as 30s..60s"),
-        }
-    }
-}
-
 /// Checks every account's settings, as a worker does when it starts, and that its token can be read.
 pub fn check_accounts(
     providers: &Providers,
@@ -98,29 +76,40 @@ impl ConfiguredAccount {
         metrics: &SendMetrics,
     ) -> Result<Vec<Self>, Invalid> {
         let mut senders = BTreeMap::<_, ProviderSender>::new();
-        let one = |(name, config): (String, AccountConfig)| {
-            let key = key(&name);
-            let within = |fault: Invalid| fault.within(&key);
-            bounds::name(&key, &name)?;
-            let provider = providers.get(&config.provider).map_err(within)?;
-            let instance = Instance::new(provider, config.instance.trim()).map_err(within)?;
-            let source = match (config.token, config.token_env, config.token_file) {
-                (Some(token), None, None) => Source::Given(token),
-                (None, Some(name), None) => Source::Variable(name),
-                (None, None, Some(path)) => Source::File(path),
-                _ => return Err(Invalid::new(key, "needs one of token_env and token_file")),
-            };
-            let budget = config.budget.unwrap_or_default();
-            bounds::label("budget", &budget).map_err(within)?;
-            let sender = match senders.get(&config.provider) {
-                Some(sender) => sender.clone(),
-                None => ProviderSender::new(provider, metrics)?,
-            };
-            senders.insert(config.provider, sender.clone());
-            let bulk_gap = config.bulk_gap.unwrap_or_default();
-            Ok(Self { name, instance, sender, source, budget, bulk_gap })
+        let one = |(name, config)| {
+            Self::new(providers, name, config, |provider| {
+                let sender = match senders.get(&provider.name) {
+                    Some(sender) => sender.clone(),
+                    None => ProviderSender::new(provider, metrics)?,
+                };
+                senders.insert(provider.name.clone(), sender.clone());
+                Ok(sender)
+            })
         };
         configs.into_iter().map(one).collect()
+    }
+
+    pub fn new(
+        providers: &Providers,
+        name: String,
+        config: AccountConfig,
+        sender: impl FnOnce(&Arc<Provider>) -> Result<ProviderSender, Invalid>,
+    ) -> Result<Self, Invalid> {
+        let key = key(&name);
+        let within = |fault: Invalid| fault.within(&key);
+        bounds::name(&key, &name)?;
+        let provider = providers.get(&config.provider).map_err(within)?;
+        let instance = Instance::new(provider, config.instance.trim()).map_err(within)?;
+        let source = match (config.token, config.token_env, config.token_file) {
+            (Some(token), None, None) => Source::Given(token),
+            (None, Some(name), None) => Source::Variable(name),
+            (None, None, Some(path)) => Source::File(path),
+            _ => return Err(Invalid::new(key, "needs one of token_env and token_file")),
+        };
+        let budget = config.budget.unwrap_or_default();
+        bounds::label("budget", &budget).map_err(within)?;
+        let bulk_gap = config.bulk_gap.unwrap_or_default();
+        Ok(Self { name, instance, sender: sender(provider)?, source, budget, bulk_gap })
     }
 
     pub fn read_token(&self) -> Result<Token, Invalid> {
@@ -139,7 +128,6 @@ impl ConfiguredAccount {
             timeout_seconds: provider.timeout.as_secs_f64(),
             bulk_gap_min_seconds: self.bulk_gap.least.as_secs_f64(),
             bulk_gap_max_seconds: self.bulk_gap.most.as_secs_f64(),
-            mark: None,
         }
     }
 }
@@ -147,17 +135,6 @@ impl ConfiguredAccount {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_bulk_gap_is_a_rising_range_or_one_duration() {
-        let read = |text: &str| {
-            BulkGap::try_from(text.to_owned()).map(|gap| (gap.least.as_secs(), gap.most.as_secs()))
-        };
-        assert_eq!((read("30s .. 1m"), read("45s")), (Ok((30, 60)), Ok((45, 45))));
-        for text in ["60s..30s", "30..60", "1s..2d", ""] {
-            assert!(read(text).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn a_faulty_account_is_named_with_its_key() {

@@ -7,6 +7,6 @@ mod secret_file;
 mod token;
 mod worker;
 
-pub use account::{AccountConfig, BulkGap, check_accounts};
+pub use account::{AccountConfig, check_accounts};
 pub use secret_file::read_secret_file;
 pub use worker::{Worker, WorkerSettings};

@@ -2,13 +2,10 @@
 
 use std::path::PathBuf;
 
-use ritmo_core::{Fingerprint, Invalid, Provider, provider::Credential};
+use ritmo_core::{Fingerprint, Invalid, Provider, bounds, provider::Credential};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::read_secret_file;
-
-/// Servers take no longer header than this.
-const TOKEN_BYTES: u64 = 16 * 1024;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Source {
@@ -29,7 +26,7 @@ impl Source {
     pub fn read(&self, provider: &Provider) -> Result<Token, Invalid> {
         let (key, text) = match self {
             Self::Variable(name) => ("token_env", read_variable(name)),
-            Self::File(path) => ("token_file", read_secret_file(path, TOKEN_BYTES)),
+            Self::File(path) => ("token_file", read_secret_file(path, bounds::TOKEN_BYTES as u64)),
             Self::Given(token) => ("token", Ok(token.expose_secret().into())),
         };
         let text = text.map_err(|problem| Invalid::new(key, problem))?;

@@ -8,6 +8,7 @@ use std::{
 use ritmo_client::Client;
 use ritmo_core::{Invalid, Providers, bounds};
 use ritmo_proto::Mark;
+use ritmo_seal::SealingKeys;
 use ritmo_send::SendMetrics;
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -16,10 +17,12 @@ use crate::{AccountConfig, account::ConfiguredAccount};
 
 mod attempt;
 mod held;
+mod stored;
 mod stream;
 mod tokens;
 
 use held::Held;
+use stored::StoredAccounts;
 use tokens::Tokens;
 
 /// The pauses after all coordinators have failed. The longest keeps recovery well within 2 s.
@@ -38,6 +41,8 @@ pub struct WorkerSettings {
     pub name: String,
     /// How many sends it has in flight at most.
     pub capacity: u32,
+    /// With any, it also sends for the stored accounts whose tokens they open.
+    pub sealing_keys: SealingKeys,
 }
 
 /// Takes jobs with their permits from the outbox, sends them, and reports each result.
@@ -56,6 +61,7 @@ struct WorkerState {
     /// By account: how far Redis had got, which shows if it goes back in time.
     marks: HashMap<String, Mark>,
     tokens: watch::Receiver<Tokens>,
+    stored: StoredAccounts,
     ready: watch::Sender<bool>,
     /// When a coordinator last said anything.
     heard: Option<Instant>,
@@ -86,6 +92,7 @@ impl Worker {
             held: Held::default(),
             marks: HashMap::new(),
             tokens,
+            stored: StoredAccounts::new(settings.sealing_keys, providers, metrics)?,
             ready: watch::Sender::new(false),
             heard: None,
             drained: false,

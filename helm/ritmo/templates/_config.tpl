@@ -73,6 +73,12 @@ those that their own listeners need, so the admin key never reaches them.
   {{- end -}}
 {{- end -}}
 
+{{- if and (eq $component "worker") (include "ritmo.sealingSecret" $) -}}
+  {{- $files := list -}}
+  {{- range $.Values.sealing.keys }}{{ $files = append $files (print $secrets "/sealing/" .) }}{{ end -}}
+  {{- $_ := set $config "worker" (dict "sealing_key_files" $files) -}}
+{{- end -}}
+
 {{- include "ritmo.toml" (list "" (mergeOverwrite $config (deepCopy $.Values.config))) | trim -}}
 {{- end }}
 

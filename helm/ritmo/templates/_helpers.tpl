@@ -41,11 +41,18 @@ labels:
 
 {{/* The components that get a Deployment, as a JSON list. */}}
 {{- define "ritmo.components" -}}
-{{- list "coordinator" (empty .Values.accounts | ternary "" "worker") (.Values.proxy.enabled | ternary "proxy" "") | compact | toJson -}}
+{{- list "coordinator" (or .Values.accounts (include "ritmo.sealingSecret" .) | empty | ternary "" "worker") (.Values.proxy.enabled | ternary "proxy" "") | compact | toJson -}}
 {{- end }}
 
 {{- define "ritmo.keysSecret" -}}
 {{ .Values.auth.existingSecret | default (include "ritmo.name" (list . "keys")) }}
+{{- end }}
+
+{{/* The name of the Secret with the sealing keys, or nothing if there are none. */}}
+{{- define "ritmo.sealingSecret" -}}
+{{- if and .Values.sealing.keys (or .Values.sealing.existingSecret (not .Values.auth.existingSecret)) -}}
+{{ .Values.sealing.existingSecret | default (include "ritmo.name" (list . "sealing")) }}
+{{- end -}}
 {{- end }}
 
 {{/* A Secret whose random entries survive upgrades. Takes (list $ SUFFIX ENTRIES). */}}
@@ -56,6 +63,10 @@ apiVersion: v1
 kind: Secret
 metadata:
   {{- include "ritmo.metadata" $named | nindent 2 }}
+  {{- if eq (last $named) "sealing" }}
+  # Redis's data outlives the release, and the tokens in it open only with this.
+  annotations: {helm.sh/resource-policy: keep}
+  {{- end }}
 data:
   {{- range last . }}
   {{ quote . }}: {{ get $kept . | default (randAlphaNum 40 | b64enc) | quote }}

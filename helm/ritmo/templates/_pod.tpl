@@ -83,6 +83,14 @@ volumes:
             items: [{key: {{ quote $.Values.redis.caSecret.key }}, path: redis-ca.crt}]
         {{- end }}
         {{- if eq $component "worker" }}
+        {{- with include "ritmo.sealingSecret" $ }}
+        - secret:
+            name: {{ . }}
+            items:
+              {{- range $.Values.sealing.keys }}
+              - {key: {{ quote . }}, path: sealing/{{ . }}}
+              {{- end }}
+        {{- end }}
         {{- range $name, $account := $.Values.accounts }}
         - secret:
             name: {{ $account.tokenSecret.name }}

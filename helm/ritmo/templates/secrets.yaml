@@ -6,3 +6,7 @@
 ---
 {{ include "ritmo.generatedSecret" (list . "redis" (list "password")) }}
 {{- end }}
+{{- if and (include "ritmo.sealingSecret" .) (not .Values.sealing.existingSecret) }}
+---
+{{ include "ritmo.generatedSecret" (list . "sealing" .Values.sealing.keys) }}
+{{- end }}

@@ -2,8 +2,10 @@
 //!
 //! It has the gRPC API's field names, its enums as short words, and its times as RFC 3339.
 
+pub mod accounts;
 pub mod budgets;
 pub mod jobs;
+pub mod keys;
 pub mod messages;
 pub mod status;
 pub mod values;

@@ -1,6 +1,8 @@
 //! The routes, a file for each subject.
 
+mod accounts;
 mod jobs;
+mod keys;
 mod messages;
 mod orders;
 mod status;
@@ -35,6 +37,8 @@ pub fn all() -> Routes {
         .merge(jobs::routes())
         .merge(status::routes())
         .merge(orders::routes())
+        .merge(accounts::routes())
+        .merge(keys::routes())
 }
 
 pub fn router(shared: Shared) -> Router {

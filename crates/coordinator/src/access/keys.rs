@@ -70,7 +70,7 @@ async fn add(caller: Caller, request: AddKeyRequest) -> Result<AddKeyResponse, F
     })?;
     let rights = Rights::new(&name, &roles, Some(&accounts[..]).filter(|it| !it.is_empty()))?;
     for account in &accounts {
-        caller.account(account).await?;
+        caller.allow(account)?.admit_messages().await?;
     }
 
     directory.refresh().await?;

@@ -33,22 +33,21 @@ pub async fn of_accounts(
     let ask = async |account: AllowedAccount| {
         let late = StoreError::Unavailable("no answer in time for this account".into());
         let status = timeout(PATIENCE, of_account(&account, &workers)).await;
-        let is_configured = account.coordinator().directory.is_configured(account.name());
+        let is_kept = account.coordinator().directory.is_kept(account.name());
         let status = status.unwrap_or(Err(late.into()));
-        (status.map_err(|fault| (account.name().to_owned(), fault)), is_configured)
+        (status.map_err(|fault| (account.name().to_owned(), fault)), is_kept)
     };
     let answers: Vec<_> =
         stream::iter(caller.accounts().await?).map(ask).buffered(AT_ONCE).collect().await;
     if let (Err(error), false) = (&workers, answers.iter().any(|(status, _)| status.is_ok())) {
         return Err(error.clone().into());
     }
-    let statuses = answers
-        .into_iter()
-        .map(|(it, is_configured)| (it.unwrap_or_else(unanswered), is_configured));
+    let statuses =
+        answers.into_iter().map(|(it, is_kept)| (it.unwrap_or_else(unanswered), is_kept));
     // An account that has been taken out of use stays in view until its last job has gone.
-    let is_in_use = |(status, is_configured): &(AccountStatus, bool)| {
+    let is_in_use = |(status, is_kept): &(AccountStatus, bool)| {
         let is_empty = status.counts == Some(Counts::default()) && status.problems.is_empty();
-        status.workers > 0 || !is_empty || *is_configured
+        status.workers > 0 || !is_empty || *is_kept
     };
     Ok(statuses.filter(is_in_use).map(|(status, _)| status).collect())
 }

@@ -1,10 +1,19 @@
 //! Checks what a worker says it serves.
 
-use std::{collections::HashSet, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    ops::RangeInclusive,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
+use parking_lot::Mutex;
 use ritmo_core::{BudgetId, Invalid, bounds};
-use ritmo_proto::{Hello, Serving};
-use ritmo_store::registry::Registration;
+use ritmo_proto::{Hello, SealedAccount, Serving};
+use ritmo_store::registry::{Origin, Registration};
 
 use super::worker::WorkerLink;
 use crate::directory::Directory;
@@ -21,9 +30,22 @@ pub struct Service {
     pub registration: Registration,
     pub lease: Duration,
     pub bulk_gap: RangeInclusive<Duration>,
+    /// For a stored account, what the worker is yet to be told of it.
+    pub sealed: Mutex<Option<SealedAccount>>,
+    pub(super) is_withdrawn: AtomicBool,
 }
 
 impl Service {
+    /// Ends it while its stream goes on, as when a stored account is changed or removed.
+    pub fn withdraw(&self) {
+        self.is_withdrawn.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it takes no more assignments.
+    pub fn is_leaving(&self) -> bool {
+        self.is_withdrawn.load(Ordering::Relaxed) || self.worker.is_leaving()
+    }
+
     pub fn token(&self) -> &str {
         &self.registration.token_fingerprint
     }
@@ -43,19 +65,24 @@ pub fn check(
     {
         return Err(Invalid::new("hello.accounts", "names an account twice"));
     }
-    let check = |(place, serving)| {
-        let service = service(serving, worker, directory);
+    let check = |(place, serving): (usize, &Serving)| {
+        let service = Registration::try_from(serving).and_then(|mut registration| {
+            if directory.is_configured(&serving.account) {
+                registration.origin = Origin::Config;
+            }
+            service(serving, registration, worker, directory)
+        });
         service.map(Arc::new).map_err(|it| it.within(&format!("hello.accounts[{place}]")))
     };
     hello.accounts.iter().enumerate().map(check).collect()
 }
 
-fn service(
+pub(super) fn service(
     serving: &Serving,
+    registration: Registration,
     worker: &Arc<WorkerLink>,
     directory: &Directory,
 ) -> Result<Service, Invalid> {
-    let registration = Registration::try_from(serving)?;
     directory.pace(&BudgetId::anonymous(&serving.provider))?;
     let least = bounds::seconds("bulk_gap_min_seconds", serving.bulk_gap_min_seconds, LONGEST)?;
     let most =
@@ -65,5 +92,7 @@ fn service(
         registration,
         lease: bounds::seconds("timeout_seconds", serving.timeout_seconds, LONGEST)? + LEASE_MARGIN,
         bulk_gap: least..=most,
+        sealed: Mutex::default(),
+        is_withdrawn: AtomicBool::default(),
     })
 }

@@ -7,6 +7,7 @@ mod bound;
 mod dispatcher;
 mod hello;
 mod lead;
+mod stored;
 mod stream;
 mod task;
 #[cfg(test)]
@@ -17,13 +18,14 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use dispatcher::Event;
 use parking_lot::Mutex;
-use ritmo_store::{Store, outbox::News};
+use ritmo_store::{Store, outbox::News, registry::Touched};
+pub use stored::StoredStreams;
 pub use stream::serve;
 use tokio::sync::mpsc;
 
 use crate::Coordinator;
 
-/// The registry changes in bursts, as when a fleet starts, and each look wakes every dispatcher.
+/// The registry changes in bursts, as when a fleet starts, and a look may wake every dispatcher.
 const CHANGES_GATHER: Duration = Duration::from_millis(50);
 
 /// The way to an account's dispatcher.
@@ -41,7 +43,7 @@ impl Inbox {
     }
 
     fn send(&self, event: Event) {
-        // A dispatcher ends only when the coordinator stops.
+        // A dispatcher ends only when the coordinator stops, or when its account is gone.
         let _ = self.events.send(event);
     }
 
@@ -84,6 +86,14 @@ impl Coordinator {
         inbox
     }
 
+    /// Lets the dispatcher of an account that has been purged end. Returns whether it is to.
+    fn retire_dispatcher(&self, account: &str, events: &mpsc::UnboundedReceiver<Event>) -> bool {
+        let mut dispatchers = self.dispatchers.0.lock();
+        let is_gone =
+            events.is_empty() && self.directory.is_loaded() && !self.directory.knows(account);
+        is_gone && dispatchers.remove(account).is_some()
+    }
+
     /// Passes on what a script has said about an outbox.
     pub(crate) fn hear_of_outbox(&self, hint: &[u8]) {
         if let Some(news) = self.store.news(hint) {
@@ -96,15 +106,26 @@ impl Coordinator {
         self.dispatchers.0.lock().values().for_each(Inbox::nudge);
     }
 
-    /// Has dispatchers follow new accounts, pauses, caps and moves to other budgets. It never returns.
+    /// Has dispatchers and streams follow accounts, orders and keys as they change. It never returns.
     pub(crate) async fn follow_registry(&self) {
         let mut changes = self.directory.changes();
         loop {
-            self.keyring.end_revoked_streams();
-            // Every account has a dispatcher, workers or not, since that also does its upkeep.
-            for account in self.directory.accounts() {
-                self.dispatcher(&account).send(Event::Reconsider);
+            let Touched { mut accounts, keys, everything } = self.directory.take_touched();
+            if keys {
+                self.keyring.end_revoked_streams();
             }
+            let gone = accounts.iter().filter(|account| !self.directory.knows(account));
+            gone.for_each(|account| self.store.outbox(account).forget_mark());
+            if everything {
+                accounts.extend(self.directory.accounts());
+            }
+            let streams = self.stored_streams.all();
+            for account in &accounts {
+                streams.iter().for_each(|stream| stream.follow(self, account));
+                // Every account has a dispatcher, workers or not, since that also does its upkeep.
+                self.dispatcher(account).send(Event::Reconsider);
+            }
+            drop(streams);
             tokio::time::sleep(CHANGES_GATHER).await;
             if changes.changed().await.is_err() {
                 std::future::pending().await

@@ -1,6 +1,7 @@
 //! One Work stream.
 
 use std::{
+    collections::HashSet,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -10,13 +11,18 @@ use std::{
 
 use ritmo_core::{Invalid, access::Denied, bounds};
 use ritmo_proto::{Outcome, WorkRequest, WorkResponse, WorkResult};
-use ritmo_store::{StoreError, outbox::JobId, registry::Presence};
+use ritmo_store::{
+    StoreError,
+    outbox::JobId,
+    registry::{Opener, Presence},
+};
 use tokio::time::{Instant, timeout};
 use tonic::Streaming;
 
 use super::{
     Event, Inbox,
     hello::{self, Service},
+    stored::StoredStream,
     worker::WorkerLink,
 };
 use crate::{Coordinator, access::Caller, fault::Fault, permits::terms, streams::Sender};
@@ -36,6 +42,7 @@ struct Stream {
     coordinator: Coordinator,
     worker: Arc<WorkerLink>,
     services: Vec<(Inbox, Arc<Service>)>,
+    stored: Arc<StoredStream>,
     /// The worker has said that it is stopping, and not only moving to another stream.
     stopping: AtomicBool,
 }
@@ -51,12 +58,23 @@ pub async fn serve(
     let coordinator = caller.allow_worker(&mut hello).await?.clone();
     let worker = WorkerLink::new(&hello, Instant::now());
     let services = hello::check(&hello, &worker, &coordinator.directory)?;
-    for serving in &hello.accounts {
-        coordinator.store.outbox(&serving.account).remember(serving.mark.unwrap_or_default());
+    if !hello.sealing_keys.is_empty() {
+        coordinator.directory.loaded().await?;
     }
+    // A worker also remembers the marks of accounts that have since been purged.
+    let configured = HashSet::<&String>::from_iter(hello.accounts.iter().map(|it| &it.account));
+    for (account, mark) in &hello.marks {
+        let is_served = configured.contains(account) || coordinator.directory.is_stored(account);
+        if is_served && caller.rights().covers(account) {
+            coordinator.store.outbox(account).remember(*mark);
+        }
+    }
+    let opener = Opener::new(&hello, caller.rights().clone());
+    let stored = StoredStream::open(&coordinator, worker.clone(), opener);
     let tie = |it: Arc<Service>| (coordinator.dispatcher(&it.registration.account), it);
     let services = services.into_iter().map(tie).collect();
-    let stream = Stream { caller, coordinator, worker, services, stopping: AtomicBool::new(false) };
+    let stream =
+        Stream { caller, coordinator, worker, services, stored, stopping: AtomicBool::new(false) };
     for (inbox, service) in &stream.services {
         inbox.send(Event::Joined(service.clone(), stream.worker.reserve(0)));
     }
@@ -81,7 +99,9 @@ pub async fn serve(
     let speak = async {
         loop {
             let _ = timeout(HEARTBEAT, stream.worker.bell.notified()).await;
-            out.send(stream.worker.next_response(RESPONSE_BYTES)).await?;
+            let (response, reseal) =
+                (stream.worker.next_response(RESPONSE_BYTES), stream.stored.take_to_reseal());
+            out.send(WorkResponse { reseal, ..response }).await?;
         }
     };
     let result = tokio::select! {
@@ -117,6 +137,7 @@ impl Stream {
         if self.worker.untaken() > MOST_UNTAKEN {
             return Err(Fault::Overloaded("results"));
         }
+        self.stored.hear_resealed(request.resealed);
         request.results.into_iter().try_for_each(|result| self.take(result))
     }
 
@@ -139,6 +160,7 @@ impl Stream {
     /// The worker takes no more assignments.
     fn tell_dispatchers(&self) {
         self.services.iter().for_each(|(inbox, _)| inbox.send(Event::Left));
+        self.stored.tell_dispatchers();
     }
 }
 

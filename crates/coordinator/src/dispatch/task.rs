@@ -47,7 +47,7 @@ pub async fn run(
 ) {
     let (replies, mut decisions) = mpsc::unbounded_channel();
     let (permits, now) = (Box::new(Asker(coordinator.waiting.clone(), replies)), Instant::now());
-    let mut dispatcher = Dispatcher::new(coordinator, outbox.clone(), inbox, permits, now);
+    let mut dispatcher = Dispatcher::new(coordinator.clone(), outbox.clone(), inbox, permits, now);
     let mut stepping: Option<BoxFuture<_>> = None;
     let mut confirming = FuturesUnordered::new();
     let mut timer = pin!(sleep_until(now));
@@ -63,6 +63,12 @@ pub async fn run(
         if let Some(mut step) = dispatcher.act(now) {
             let outbox = &outbox;
             stepping = Some(async move { (outbox.dispatch(&mut step).await, step) }.boxed());
+        }
+        if dispatcher.is_idle()
+            && confirming.is_empty()
+            && coordinator.retire_dispatcher(outbox.account(), &events)
+        {
+            return;
         }
         let wake_at = dispatcher.wake_at(now);
         if wake_at != timer.deadline() {

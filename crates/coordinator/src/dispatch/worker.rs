@@ -29,13 +29,14 @@ pub struct WorkerLink {
     pub session: u64,
     /// Every attempt that the worker had when it opened this stream.
     pub held_at_hello: HashSet<String>,
-    serves_one_account: bool,
     state: Mutex<State>,
     /// Tells the stream that there is something to send.
     pub bell: Notify,
 }
 
 struct State {
+    /// How many accounts it serves.
+    accounts: usize,
     free: usize,
     reservations: usize,
     /// Attempts that have no result yet: those given on this stream, and those from earlier ones.
@@ -68,6 +69,7 @@ impl WorkerLink {
     pub fn new(hello: &Hello, now: Instant) -> Arc<Self> {
         let held_at_hello = HashSet::from_iter(hello.held_attempts.iter().cloned());
         let state = State {
+            accounts: hello.accounts.len(),
             free: hello.capacity as usize,
             reservations: 0,
             given: HashSet::new(),
@@ -88,7 +90,6 @@ impl WorkerLink {
             name: hello.worker.clone(),
             session: hello.session,
             held_at_hello,
-            serves_one_account: hello.accounts.len() == 1,
             state: Mutex::new(state),
             bell: Notify::new(),
         })
@@ -157,11 +158,16 @@ impl WorkerLink {
         if self.is_leaving() || !self.keeps_up(now) {
             return 0;
         }
-        let free = self.state.lock().free;
-        if self.serves_one_account {
+        let State { free, accounts, .. } = *self.state.lock();
+        if accounts == 1 {
             return free;
         }
         (PLACES_PER_FREE * free).saturating_sub(own).div_ceil(PLACES_PER_FREE + 1)
+    }
+
+    pub fn count_accounts(&self, more: isize) {
+        let mut state = self.state.lock();
+        state.accounts = state.accounts.saturating_add_signed(more);
     }
 
     /// Has `inbox` told when its turn comes to look for room again.
@@ -205,7 +211,7 @@ impl WorkerLink {
             self.bell.notify_one();
         }
         let (taken, marks) = (mem::take(&mut state.taken), mem::take(&mut state.marks));
-        WorkResponse { assignments, taken, marks, drained: state.is_drained() }
+        WorkResponse { assignments, taken, marks, drained: state.is_drained(), reseal: Vec::new() }
     }
 }
 

@@ -24,7 +24,8 @@ pub async fn enqueue(caller: Caller, request: EnqueueRequest) -> Result<EnqueueR
             message.key = ritmo_core::random_key();
         }
     }
-    let account = caller.account(&account).await?;
+    let account = caller.allow(&account)?;
+    account.admit_messages().await?;
     let coordinator = account.coordinator();
 
     let traceparents =

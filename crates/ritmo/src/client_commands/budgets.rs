@@ -1,6 +1,6 @@
 //! `ritmo pause`, `resume` and `limit`.
 
-use std::{env, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use ritmo_api::documents::budgets::{Ordered, Released};
@@ -10,8 +10,9 @@ use ritmo_proto::{
     Budget, BudgetStatus, PauseRequest, ResumeRequest, SetLimitRequest, Target, budget::Owner,
     target::Kind,
 };
+use secrecy::ExposeSecret;
 
-use super::{output::Output, words};
+use super::{accounts, output::Output, words};
 
 const NO_ACCOUNT: &str = "A budget that has no account";
 
@@ -97,13 +98,8 @@ impl Which {
 
     fn owner(&self) -> Result<Owner> {
         if let Some(variable) = &self.token_env {
-            // The name is not repeated: `--token-env $TOKEN` is an easy slip.
-            let token = env::var(variable).unwrap_or_default();
-            ensure!(
-                !token.trim().is_empty(),
-                "--token-env names a variable that is unset or empty"
-            );
-            return Ok(Owner::TokenFingerprint(Fingerprint::of(token.trim()).to_string()));
+            let token = accounts::token_in(variable)?;
+            return Ok(Owner::TokenFingerprint(Fingerprint::of(token.expose_secret()).to_string()));
         }
         let fingerprint = self.fingerprint.clone().map(Owner::TokenFingerprint);
         Ok(fingerprint.or(self.budget.clone().map(Owner::Name)).unwrap_or(Owner::Anonymous(true)))

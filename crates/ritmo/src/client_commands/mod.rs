@@ -1,7 +1,9 @@
 //! The commands that call a running fleet.
 
+mod accounts;
 mod budgets;
 mod jobs;
+mod keys;
 mod output;
 mod send;
 mod status;
@@ -29,6 +31,12 @@ pub enum Command {
     Resume(budgets::Resume),
     /// Cap an account's budget, fleet-wide, or clear the cap
     Limit(budgets::SetLimit),
+    /// Add, list, rotate and remove accounts while Ritmo runs
+    #[command(subcommand)]
+    Accounts(accounts::AccountsCommand),
+    /// Make, list and revoke API keys
+    #[command(subcommand)]
+    Keys(keys::KeysCommand),
 }
 
 pub async fn run(command: Command, client: &Client, json: bool) -> Result<ExitCode> {
@@ -40,6 +48,8 @@ pub async fn run(command: Command, client: &Client, json: bool) -> Result<ExitCo
         Command::Pause(which) => which.pause(client, &out).await,
         Command::Resume(resume) => resume.run(client, &out).await,
         Command::Limit(limit) => limit.run(client, &out).await,
+        Command::Accounts(accounts) => accounts.run(client, &out).await,
+        Command::Keys(keys) => keys.run(client, &out).await,
     };
     // An error can hold a name that someone else chose, such as a file's.
     result.map_err(|error| {

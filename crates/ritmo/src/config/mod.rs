@@ -7,7 +7,11 @@ mod sources;
 mod tests;
 mod typed;
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Result;
 use ritmo_core::{Invalid, Providers, bounds, provider::ProviderConfig};
@@ -75,11 +79,13 @@ impl Default for OutboxConfig {
 pub struct WorkerConfig {
     pub capacity: u32,
     pub name: String,
+    pub sealing_key_files: Vec<PathBuf>,
 }
 
 impl Default for WorkerConfig {
     fn default() -> Self {
-        Self { capacity: 4096, name: rustix::system::uname().nodename().to_string_lossy().into() }
+        let name = rustix::system::uname().nodename().to_string_lossy().into();
+        Self { capacity: 4096, name, sealing_key_files: Vec::new() }
     }
 }
 
@@ -145,6 +151,11 @@ const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(86_400);
 
 impl Config {
+    /// Whether a worker would have anything to send for.
+    pub fn has_work(&self) -> bool {
+        !(self.accounts.is_empty() && self.worker.sealing_key_files.is_empty())
+    }
+
     /// Reads the file, if any, with the variables laid over it. It opens no file that a key names.
     pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Self> {
         let (tree, origins) = sources::merge(file, variables)?;

@@ -21,7 +21,7 @@ use super::{
     restore::{Restored, restore},
     server::{self, Server},
 };
-use crate::config::Config;
+use crate::{config::Config, sealing_key};
 
 /// Where Redis puts a snapshot, in its folder.
 const SNAPSHOT: &str = "dump.rdb";
@@ -36,15 +36,27 @@ pub struct BackupArgs {
 
 impl BackupArgs {
     pub async fn back_up(self, config: &Config, json: bool) -> Result<ExitCode> {
-        let bytes = back_up(&self.private_data_dir(config)?, &self.file).await?;
-        let file = self.file.display().to_string();
-        let text = format!("Saved {file} ({bytes} bytes). It holds phone numbers and texts.");
-        print(json.then(|| json!({ "file": file, "bytes": bytes })), &text)
+        let data_dir = self.private_data_dir(config)?;
+        let bytes = back_up(&data_dir, &self.file).await?;
+        let (file, keys) =
+            (self.file.display().to_string(), sealing_key::beside_backup(&self.file));
+        let mut text = format!("Saved {file} ({bytes} bytes). It holds phone numbers and texts.");
+        let has_keys = sealing_key::copy(&sealing_key::in_data_dir(&data_dir), &keys)?;
+        let keys = has_keys.then(|| keys.display().to_string());
+        if let Some(keys) = &keys {
+            text +=
+                &format!("\nSaved {keys}, without which its stored accounts' tokens do not open.");
+        }
+        print(
+            json.then(|| json!({ "file": file, "bytes": bytes, "sealing_key_file": keys })),
+            &text,
+        )
     }
 
     pub async fn restore(self, config: &Config, json: bool) -> Result<ExitCode> {
-        let Restored { held, earlier } =
-            restore(&self.file, &self.private_data_dir(config)?).await?;
+        let named_keys = &config.worker.sealing_key_files;
+        let Restored { held, unopened, earlier } =
+            restore(&self.file, &self.private_data_dir(config)?, named_keys).await?;
         let earlier = earlier.map(|folder| folder.display().to_string());
         let mut text = format!(
             "Restored {}. Its {} account(s) are held, since what was sent after the backup would go \
@@ -53,10 +65,19 @@ impl BackupArgs {
             self.file.display(),
             held.len()
         );
+        if !unopened.is_empty() {
+            text += &format!(
+                "\nNo sealing key here opens the tokens of {} stored account(s). Restore again with {} \
+                 beside the backup, or give each its token with `ritmo accounts rotate`.",
+                unopened.len(),
+                sealing_key::beside_backup(&self.file).display()
+            );
+        }
         if let Some(earlier) = &earlier {
             text += &format!("\nThe data that it replaced is kept, for --data-dir {earlier}");
         }
-        print(json.then(|| json!({ "held": held, "earlier_data_dir": earlier })), &text)
+        let document = json!({ "held": held, "unopened": unopened, "earlier_data_dir": earlier });
+        print(json.then_some(document), &text)
     }
 
     fn private_data_dir(&self, config: &Config) -> Result<PathBuf> {

@@ -4,6 +4,7 @@
 //! data in one step. So a restore that fails or is killed leaves the data as it was.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -18,6 +19,7 @@ use super::{
     folder::{DATA, Folder},
     server::{self, Server},
 };
+use crate::sealing_key;
 
 /// Redis takes a snapshot as the base of an append-only file, given this list of the file's parts.
 const BASE: &str = "appendonly.aof.1.base.rdb";
@@ -25,11 +27,17 @@ const MANIFEST: &str = "appendonly.aof.manifest";
 
 pub struct Restored {
     pub held: Vec<String>,
+    /// The stored accounts whose tokens are sealed to a key that is not here.
+    pub unopened: Vec<String>,
     /// A data folder with the data that was replaced, if there was any.
     pub earlier: Option<PathBuf>,
 }
 
-pub async fn restore(file: &Path, data_dir: &Path) -> Result<Restored> {
+/// Each account of a backup, with the key that its token is sealed to if it is a stored one.
+type Accounts = BTreeMap<String, Option<String>>;
+
+/// `named_keys` are the files of sealing keys that the config names.
+pub async fn restore(file: &Path, data_dir: &Path, named_keys: &[PathBuf]) -> Result<Restored> {
     let shown = file.display();
     let is_snapshot = is_snapshot(file).with_context(|| format!("cannot read {shown}"))?;
     ensure!(is_snapshot, "{shown} is not a backup: it does not begin as a Redis snapshot does");
@@ -40,13 +48,22 @@ pub async fn restore(file: &Path, data_dir: &Path) -> Result<Restored> {
     }
     let held = prepare(file, &staging).await.inspect_err(|_| _ = fs::remove_dir_all(&staging));
     let held = held.with_context(|| format!("{shown} is not restored, and nothing has changed"))?;
+    // The folder keeps its own keys too, for the data that is being replaced.
+    let own_keys = sealing_key::in_data_dir(data_dir);
+    sealing_key::copy(&sealing_key::beside_backup(file), &own_keys)?;
+    let own_keys = Vec::from_iter(Some(own_keys).filter(|file| file.exists()));
+    let keys = sealing_key::read(if named_keys.is_empty() { &own_keys } else { named_keys })?
+        .public_keys();
+    let unopened =
+        held.iter().filter(|(_, key)| key.as_ref().is_some_and(|key| !keys.contains(key)));
+    let unopened = unopened.map(|(account, _)| account.clone()).collect();
     let earlier =
         change_places(&folder.path, &staging).context("cannot put the restored data in place")?;
-    Ok(Restored { held, earlier })
+    Ok(Restored { held: held.into_keys().collect(), unopened, earlier })
 }
 
 /// Makes `staging` a data folder with the backup's data, and returns the accounts that it has held.
-async fn prepare(file: &Path, staging: &Path) -> Result<Vec<String>> {
+async fn prepare(file: &Path, staging: &Path) -> Result<Accounts> {
     let (program, folder) = (server::program()?, Folder::claim(staging).await?);
     let data = folder.path.join(DATA);
     fs::create_dir(&data)?;
@@ -62,7 +79,7 @@ async fn prepare(file: &Path, staging: &Path) -> Result<Vec<String>> {
     held
 }
 
-async fn hold(folder: &Folder) -> Result<Vec<String>> {
+async fn hold(folder: &Folder) -> Result<Accounts> {
     // Asked before a store connects, as that marks an empty Redis as Ritmo's.
     let mut redis = server::connect(&folder.socket).await?;
     let is_ours: bool =
@@ -79,7 +96,9 @@ async fn hold(folder: &Folder) -> Result<Vec<String>> {
     for account in &accounts {
         store.outbox(account).hold().await?;
     }
-    Ok(accounts.into_iter().collect())
+    let contents = registry.read();
+    let key = |name: &str| Some(contents.account(name)?.stored()?.token.sealing_key.clone());
+    Ok(accounts.into_iter().map(|name| (name.clone(), key(&name))).collect())
 }
 
 /// Returns the data folder that has the earlier data, if there was any.

@@ -13,24 +13,41 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::{
     config::Config,
     private_redis::{DataDir, PrivateRedis},
+    sealing_key,
     signals::Signals,
 };
 
 /// Serves all three parts, on a private Redis unless the config names one.
-pub async fn up(config: &Config, data_dir: &DataDir) -> Result<ExitCode> {
-    let parts = Parts { coordinator: true, worker: !config.accounts.is_empty(), proxy: true };
+pub async fn up(config: &mut Config, data_dir: &DataDir) -> Result<ExitCode> {
+    let parts =
+        |config: &Config| Parts { coordinator: true, worker: config.has_work(), proxy: true };
     if config.redis.url.is_some() {
-        return serve(config, parts).await;
+        // It has never needed a data folder with a Redis of its own, and may have no disk to write.
+        if let Err(error) = keep_sealing_key(config, data_dir) {
+            tracing::warn!(error = format!("{error:#}"), "no sealing key, so no stored accounts");
+        }
+        return serve(config, parts(config)).await;
     }
-    let data_dir = data_dir.path()?;
+    let folder = data_dir.path()?;
     let mut signals = Signals::catch()?;
     let redis = tokio::select! {
-        redis = PrivateRedis::start(&data_dir) => redis?,
+        redis = PrivateRedis::start(&folder) => redis?,
         () = signals.next() => return Ok(ExitCode::SUCCESS),
     };
-    let result = serve_on(config, parts, &redis.config(), signals).await;
+    let result = match keep_sealing_key(config, data_dir) {
+        Ok(()) => serve_on(config, parts(config), &redis.config(), signals).await,
+        Err(error) => Err(error),
+    };
     redis.stop().await;
     result
+}
+
+/// Unless the config names sealing keys, `ritmo up` has its own.
+fn keep_sealing_key(config: &mut Config, data_dir: &DataDir) -> Result<()> {
+    if config.worker.sealing_key_files.is_empty() {
+        config.worker.sealing_key_files.push(sealing_key::of_data_dir(&data_dir.path()?)?);
+    }
+    Ok(())
 }
 
 pub async fn serve(config: &Config, parts: Parts) -> Result<ExitCode> {
@@ -38,8 +55,8 @@ pub async fn serve(config: &Config, parts: Parts) -> Result<ExitCode> {
         let problem = "is needed by a coordinator; `ritmo up` runs a private Redis without it";
         return Err(config.blame(Invalid::new("redis.url", problem)));
     }
-    if parts.worker && config.accounts.is_empty() {
-        let problem = "a worker needs at least one [accounts.NAME]";
+    if parts.worker && !config.has_work() {
+        let problem = "a worker needs at least one [accounts.NAME], or worker.sealing_key_files for stored accounts";
         return Err(config.blame(Invalid::new("accounts", problem)));
     }
     serve_on(config, parts, &config.redis, Signals::catch()?).await

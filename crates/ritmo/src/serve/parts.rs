@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::{Config, Listen, Listener, store},
+    sealing_key,
     telemetry::endpoints::{Endpoints, MetricsCheck},
 };
 
@@ -99,8 +100,9 @@ impl Running {
             let metrics = SendMetrics::new(&mut registry);
             if parts.worker {
                 let (name, capacity) = (config.worker.name.clone(), config.worker.capacity);
+                let sealing_keys = sealing_key::read(&config.worker.sealing_key_files)?;
                 let (accounts, settings) =
-                    (config.accounts.clone(), WorkerSettings { name, capacity });
+                    (config.accounts.clone(), WorkerSettings { name, capacity, sealing_keys });
                 let worker = Worker::new(client.clone(), &providers, accounts, settings, &metrics)?;
                 let stop = running.senders.stop.clone();
                 running.add_sender("worker", worker.ready(), async move { worker.run(stop).await });

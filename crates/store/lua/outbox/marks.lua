@@ -26,12 +26,16 @@ function marks.advance(outbox, kind)
   outbox.record.mark[kind], outbox.changed = outbox.record.mark[kind] + 1, true
 end
 
-function marks.go_on(outbox)
+-- An outbox is written less than once a microsecond, so this is past every mark that anyone remembers.
+function marks.begin(outbox)
   local record = outbox.record
-  if not record.held then return end
-  -- An outbox is written less than once a microsecond, so this is past every mark that anyone remembers.
-  record.held, record.mark = nil, { sends = outbox.now * 1000, changes = outbox.now * 1000 }
-  outbox.changed, outbox.news = true, true
+  record.held, record.mark, outbox.changed = nil, { sends = outbox.now * 1000, changes = outbox.now * 1000 }, true
+end
+
+function marks.go_on(outbox)
+  if not outbox.record.held then return end
+  marks.begin(outbox)
+  outbox.news = true
 end
 
 return marks

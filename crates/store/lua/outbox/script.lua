@@ -66,6 +66,8 @@ local function serve(act, is_upgrade, call, index)
   if not is_upgrade then
     if format_1.remains(outbox) then return { needs_upgrade = true } end
     marks.check(outbox, request.mark)
+    -- A look at an account that has been purged must not bring its outbox back.
+    outbox.changed = outbox.changed and not outbox.is_new
   end
   outbox.caller = request.caller
   local body = act(outbox, request.body, call)

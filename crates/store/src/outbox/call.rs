@@ -108,6 +108,11 @@ impl Outbox {
         }
     }
 
+    /// For an account that has been purged.
+    pub fn forget_mark(&self) {
+        self.store.1.marks.lock().remove(&self.account);
+    }
+
     /// Why Redis could not confirm an enqueue or a claim now, if it could not.
     pub async fn can_confirm(&self) -> Result<(), StoreError> {
         self.store.0.primary(&self.key).await?.can_confirm()

@@ -5,6 +5,7 @@
 mod call;
 mod enqueue;
 mod jobs;
+mod lifetime;
 mod step;
 mod steps;
 mod tally;

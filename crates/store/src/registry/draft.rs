@@ -92,13 +92,18 @@ impl Draft<'_> {
         let old = self.account(name).cloned();
         let mut account =
             old.clone().unwrap_or_else(|| Account::without_token(&new.provider, name));
-        if !new.instance.is_empty() || new.disagreement(&account).is_some() {
+        if !new.instance.is_empty()
+            || new.origin.stored().is_some()
+            || new.disagreement(&account).is_some()
+        {
             account.instance.clone_from(&new.instance);
         }
         (account.named, account.mean_bulk_gap) = (new.named.clone(), new.mean_bulk_gap);
+        account.origin = new.origin.clone();
         let Ok(token) = &new.token else {
             // Without a token, a worker can only make the account known.
             account.budget = new.named.clone().unwrap_or(account.budget);
+            let old = old.filter(|old| !old.is_removed());
             return self.put(Record::Account(name.clone(), old.or(Some(account))));
         };
 

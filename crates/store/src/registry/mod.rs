@@ -10,9 +10,11 @@ mod draft;
 mod presence;
 mod records;
 mod registration;
+mod stored;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod touched;
 mod workers;
 
 use std::sync::Arc;
@@ -21,12 +23,14 @@ pub use contents::Contents;
 pub use draft::Draft;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub use presence::Presence;
-pub use records::{Account, Order, StoredKey};
+pub use records::{Account, Order, Origin, StoredKey};
 pub(crate) use records::{Record, Restraint};
 pub use registration::Registration;
 use ritmo_core::BudgetId;
+pub use stored::{Opener, Stored};
 pub(crate) use sync::{EDITS_AT_ONCE, Write};
 use tokio::sync::watch;
+pub use touched::Touched;
 pub use workers::{AccountWorkers, Workers};
 
 use crate::{Store, StoreError, keys};
@@ -40,6 +44,7 @@ struct LocalCopy {
     contents: RwLock<Contents>,
     /// How many times the copy has changed; 0 until it has been read.
     changes: watch::Sender<u64>,
+    touched: Mutex<Touched>,
     turn: sync::Turn,
     hellos: Mutex<workers::Hellos>,
 }
@@ -50,6 +55,7 @@ impl Registry {
             store,
             contents: RwLock::default(),
             changes: watch::Sender::new(0),
+            touched: Mutex::default(),
             turn: sync::Turn::default(),
             hellos: Mutex::default(),
         }))
@@ -65,12 +71,17 @@ impl Registry {
         self.0.changes.subscribe()
     }
 
+    /// What the changes since the last call bear on.
+    pub fn take_touched(&self) -> Touched {
+        std::mem::take(&mut self.0.touched.lock())
+    }
+
     /// Reads the registry unless there is a copy. A token's budget cannot be told before.
     pub async fn loaded(&self) -> Result<(), StoreError> {
         if self.is_loaded() { Ok(()) } else { self.refresh().await }
     }
 
-    fn is_loaded(&self) -> bool {
+    pub fn is_loaded(&self) -> bool {
         *self.0.changes.borrow() > 0
     }
 

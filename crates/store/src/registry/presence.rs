@@ -157,6 +157,9 @@ impl WorkerStream {
                     let conflict = stored.and_then(|it| Some((it, new.disagreement(it)?)));
                     match (conflict, &workers) {
                         (None, _) => draft.register(new),
+                        (Some((stored, key)), _) if stored.stored().is_some() => {
+                            refusals.push((&new.account, key, "the stored account".to_owned()));
+                        }
                         (Some(_), None) => undecided = true,
                         (Some((stored, key)), Some(workers)) => {
                             match super::Workers::holder(workers, &new.account, stored) {

@@ -9,6 +9,8 @@ use ritmo_core::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Stored;
+
 /// A record with its name. `None` removes it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +47,29 @@ pub struct Account {
     /// Its latest token, as the budget that the token would have by itself.
     pub(crate) token: Option<BudgetId>,
     pub(crate) restraint: Restraint,
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+/// Where an account comes from.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// A worker's config named it, and its coordinator's did not.
+    #[default]
+    Workers,
+    /// A coordinator's config named it.
+    Config,
+    Stored(Box<Stored>),
+    /// It has been removed, and its jobs can still be read.
+    Removed,
+    Purging,
+}
+
+impl Origin {
+    pub fn stored(&self) -> Option<&Stored> {
+        if let Self::Stored(stored) = self { Some(stored) } else { None }
+    }
 }
 
 impl Account {
@@ -57,6 +82,7 @@ impl Account {
             named: None,
             token: None,
             restraint: Restraint::default(),
+            origin: Origin::default(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ritmo_core::{BudgetId, Invalid, bounds};
 use ritmo_proto::Serving;
 
-use super::Account;
+use super::{Account, Origin};
 
 const LONGEST_GAP: Duration = Duration::from_secs(86_400);
 /// How much of a worker's word on a missing token is shown.
@@ -17,6 +17,7 @@ pub struct Registration {
     pub provider: String,
     /// Empty if the worker has no token.
     pub token_fingerprint: String,
+    pub origin: Origin,
     /// The budget that its token would have by itself, or why the worker has no token.
     pub(super) token: Result<BudgetId, String>,
     pub(super) instance: String,
@@ -45,6 +46,7 @@ impl TryFrom<&Serving> for Registration {
             account: account.clone(),
             provider: provider.clone(),
             token_fingerprint: token_fingerprint.clone(),
+            origin: Origin::Workers,
             token,
             instance: instance.clone(),
             named: (!budget.is_empty()).then(|| BudgetId::named(provider, budget)).transpose()?,
@@ -58,7 +60,9 @@ impl Registration {
     /// rotation, and an instance that is not given differs from none.
     pub(super) fn disagreement(&self, account: &Account) -> Option<&'static str> {
         let both_given = !self.instance.is_empty() && !account.instance.is_empty();
-        if self.provider != account.budget.provider() {
+        if self.origin.stored().is_some() != account.stored().is_some() {
+            Some("token")
+        } else if self.provider != account.budget.provider() {
             Some("provider")
         } else if both_given && self.instance != account.instance {
             Some("instance")

@@ -91,7 +91,11 @@ impl Registry {
     }
 
     fn apply(&self, version: u64, records: Vec<Record>) {
-        self.0.contents.write().apply(version, records);
+        {
+            let (mut contents, mut touched) = (self.0.contents.write(), self.0.touched.lock());
+            records.iter().for_each(|record| touched.note(record, &contents));
+            contents.apply(version, records);
+        }
         self.0.changes.send_modify(|count| *count += 1);
     }
 
@@ -141,7 +145,8 @@ impl Registry {
         loop {
             let (newest, changes) = changes_since(primary, contents.version).await?;
             if newest == contents.version {
-                *self.0.contents.write() = contents;
+                let old = std::mem::replace(&mut *self.0.contents.write(), contents);
+                self.0.touched.lock().note_reload(&old);
                 self.0.changes.send_modify(|count| *count += 1);
                 return Ok(());
             }

@@ -6,10 +6,10 @@ use std::{
 };
 
 use prost::Message as _;
-use ritmo_core::access::Rights;
+use ritmo_core::access::{Rights, Role};
 use ritmo_proto::Hello;
 
-use super::{Account, Registration, Registry};
+use super::{Account, Opener, Registration, Registry};
 use crate::{
     StoreError, keys,
     link::Primary,
@@ -26,19 +26,22 @@ pub(super) struct Announcement {
     hello: Hello,
     #[prost(string, tag = "2")]
     key_name: String,
+    #[prost(string, repeated, tag = "3")]
+    key_accounts: Vec<String>,
 }
 
 impl Announcement {
     pub fn new(hello: &Hello, rights: &Rights) -> Self {
-        let hello = Hello { held_attempts: Vec::new(), ..hello.clone() };
-        Self { hello, key_name: rights.name.clone() }
+        let hello = Hello { held_attempts: Vec::new(), marks: HashMap::new(), ..hello.clone() };
+        let key_accounts = rights.accounts.iter().flatten().cloned().collect();
+        Self { hello, key_name: rights.name.clone(), key_accounts }
     }
 }
 
 /// An [`Announcement`] that has been read.
 pub(super) struct Announced {
     accounts: HashMap<String, Registration>,
-    has_key: bool,
+    opener: Opener,
 }
 
 /// By worker and session. A Hello never changes and can be a megabyte, so each is read once.
@@ -95,22 +98,42 @@ async fn read_hello(primary: &Primary, worker: &str) -> Result<Arc<Announced>, S
     let [.., hellos] = keys::PRESENCE;
     let hello: Option<Vec<u8>> =
         primary.command(redis::cmd("HGET").arg(hellos).arg(worker)).await?;
-    let Announcement { hello, key_name } =
+    let Announcement { hello, key_name, key_accounts } =
         Announcement::decode(&hello.unwrap_or_default()[..]).unwrap_or_default();
     let accounts = hello.accounts.iter().filter_map(|serving| Registration::try_from(serving).ok());
     let accounts = accounts.map(|it| (it.account.clone(), it)).collect();
-    Ok(Arc::new(Announced { accounts, has_key: !key_name.is_empty() }))
+    let confined_to = (!key_accounts.is_empty()).then(|| key_accounts.into_iter().collect());
+    let rights = Rights { name: key_name, roles: [Role::Worker].into(), accounts: confined_to };
+    Ok(Arc::new(Announced { accounts, opener: Opener::new(&hello, rights) }))
 }
 
 impl Workers {
     pub fn of(&self, account: &str) -> AccountWorkers {
         let (contents, mut workers) = (self.registry.read(), AccountWorkers::default());
+        let stored = contents.account(account).and_then(|it| Some((it, &it.stored()?.token)));
+        for Listed { name, says, .. } in self.all.iter().filter(|it| it.connected) {
+            let Some((record, token)) = stored else { break };
+            match says.opener.serves(account, record) {
+                Some(Ok(())) => workers.tokens.push(token.fingerprint.clone()),
+                Some(Err(lack)) => {
+                    workers.without_token.push(format!("worker {name} lacks {lack}"))
+                }
+                None => {}
+            }
+        }
+        // Workers that are not meant for stored accounts are no problem while others serve them.
+        if !workers.tokens.is_empty() {
+            workers.without_token.clear();
+        }
         for (Listed { name, .. }, says) in self.naming(account).filter(|(it, _)| it.connected) {
             let differs = contents.account(account).and_then(|stored| says.disagreement(stored));
             match (&says.token, differs) {
                 (Err(problem), _) => {
                     workers.without_token.push(format!("worker {name} has no token: {problem}"));
                 }
+                (Ok(_), Some(_)) if stored.is_some() => workers.refused.push(format!(
+                    "worker {name} has the account in its config, where it is ignored: it is stored"
+                )),
                 (Ok(_), Some(key)) => workers.refused.push(format!(
                     "worker {name} is refused: an earlier worker gives the account another `{key}`"
                 )),
@@ -120,9 +143,28 @@ impl Workers {
         workers
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// A worker that is not gone, and whose config names the account.
+    pub fn that_names(&self, account: &str) -> Option<&str> {
+        self.naming(account).next().map(|(worker, _)| &*worker.name)
+    }
+
+    /// Whether the config of a connected worker names the account.
+    pub fn is_named_now(&self, account: &str) -> bool {
+        self.naming(account).any(|(worker, _)| worker.connected)
+    }
+
+    /// Those of the workers that are not gone.
+    pub fn openers(&self) -> impl Iterator<Item = &Opener> {
+        self.all.iter().map(|worker| &worker.says.opener)
+    }
+
     /// A worker that is not gone, and that shows no API key.
     pub fn without_key(&self) -> Option<&str> {
-        self.all.iter().find(|worker| !worker.says.has_key).map(|worker| &*worker.name)
+        self.all.iter().find(|it| it.says.opener.rights.name.is_empty()).map(|worker| &*worker.name)
     }
 
     /// A worker that is not gone, and that has the account as it is stored.

@@ -45,7 +45,7 @@ pub(super) async fn run(
     assignment: Assignment,
     opened: Instant,
 ) -> Finished {
-    let Assignment { attempt, account, job_id, message, permit, traceparent } = assignment;
+    let Assignment { attempt, account, job_id, message, permit, traceparent, .. } = assignment;
     let permit = permit.unwrap_or_default();
     let stale_at = report::deadline(opened, &permit);
     let result = WorkResult { attempt, account, job_id, ..Default::default() };
@@ -75,6 +75,22 @@ pub(super) async fn run(
         ..result
     };
     Finished { result, permit_id: permit.id, fate }
+}
+
+/// Ends an attempt whose token does not open. Like one that a provider refuses, it halts the account.
+pub(super) async fn unopened(token_fingerprint: String, assignment: Assignment) -> Finished {
+    let Assignment { attempt, account, job_id, permit, .. } = assignment;
+    let (outcome, code) = (Outcome::BadToken.into(), "token_does_not_open".into());
+    let result = WorkResult {
+        attempt,
+        account,
+        job_id,
+        outcome,
+        code,
+        token_fingerprint,
+        ..Default::default()
+    };
+    Finished { result, permit_id: permit.unwrap_or_default().id, fate: Fate::Unused }
 }
 
 /// Without a message, it probes.

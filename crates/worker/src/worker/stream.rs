@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ritmo_client::OutboxClient;
-use ritmo_proto::{Hello, Serving, WorkRequest, WorkResponse, WorkResult};
+use ritmo_proto::{Hello, SealedAccount, WorkRequest, WorkResponse, WorkResult};
 use tokio::{
     sync::mpsc,
     time::{MissedTickBehavior, interval, timeout},
@@ -41,15 +41,18 @@ struct Outgoing {
 
 impl Outgoing {
     fn say(&mut self, hello: Option<Hello>, results: Vec<WorkResult>) {
+        self.send(WorkRequest { hello, results, ..WorkRequest::default() });
+    }
+
+    fn send(&mut self, request: WorkRequest) {
         self.acknowledged = self.received;
         // A closed stream shows on its other half.
         let _ = self.requests.send(WorkRequest {
             clock_seconds: self.opened.elapsed().as_secs_f64(),
-            hello,
-            results,
             drain: self.draining.is_some(),
             received: Some(self.received),
             stopping: self.stopping,
+            ..request
         });
     }
 
@@ -108,14 +111,17 @@ impl WorkerState {
         let draining = stopping.then_some(opened);
         let mut outgoing =
             Outgoing { opened, requests, draining, stopping, received: 0, acknowledged: 0 };
-        let with_mark = |it: Serving| Serving { mark: self.marks.get(&it.account).copied(), ..it };
+        self.stored.forget();
         // Every earlier stream has been dropped, so no attempt can arrive that this list misses.
         let hello = Hello {
             worker: self.id.clone(),
             session: self.session,
-            accounts: tokens.serving().into_iter().map(with_mark).collect(),
+            accounts: tokens.serving(),
             capacity: offered,
             held_attempts: self.held.attempts(),
+            marks: self.marks.clone(),
+            sealing_keys: self.stored.sealing_keys(),
+            timeouts: self.stored.timeouts(),
         };
         outgoing.say(Some(hello), Vec::new());
         let opening = timeout(SILENCE, outbox.work(UnboundedReceiverStream::new(queued)));
@@ -155,7 +161,8 @@ impl WorkerState {
                 Some(results) = self.held.finished() => outgoing.deliver(results),
                 response = responses.message() => {
                     let ended = || Status::unavailable("the coordinator ended the stream");
-                    let response = response?.ok_or_else(ended)?;
+                    let mut response = response?.ok_or_else(ended)?;
+                    self.reseal(std::mem::take(&mut response.reseal), &mut outgoing);
                     outgoing.note_received(response.assignments.len());
                     self.hear(response, &tokens, opened);
                     heard = Instant::now();
@@ -181,14 +188,31 @@ impl WorkerState {
         for (account, mark) in response.marks {
             self.marks.entry(account).and_modify(|known| *known = known.join(mark)).or_insert(mark);
         }
-        for assignment in response.assignments {
-            if let Some(served) = tokens.get(&assignment.account) {
-                let name = assignment.attempt.clone();
-                self.held.start(name, self.session, attempt::run(served, assignment, opened));
+        for mut assignment in response.assignments {
+            let served = match assignment.stored.take() {
+                Some(sealed) => self.stored.get(&assignment.account, sealed),
+                None => tokens.get(&assignment.account).map(Ok),
+            };
+            let (name, session) = (assignment.attempt.clone(), self.session);
+            match served {
+                Some(Ok(served)) => {
+                    self.held.start(name, session, attempt::run(served, assignment, opened))
+                }
+                Some(Err(token)) => {
+                    self.held.start(name, session, attempt::unopened(token, assignment))
+                }
+                None => {}
             }
         }
         for attempt in response.taken {
             self.held.take(attempt);
+        }
+    }
+
+    fn reseal(&self, accounts: Vec<SealedAccount>, outgoing: &mut Outgoing) {
+        if !accounts.is_empty() {
+            let resealed = accounts.into_iter().map(|it| self.stored.reseal(it)).collect();
+            outgoing.send(WorkRequest { resealed, ..WorkRequest::default() });
         }
     }
 

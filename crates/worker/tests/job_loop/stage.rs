@@ -55,7 +55,8 @@ impl WorkerRig {
         let accounts = serde_json::from_value(serde_json::json!({
             "shop": { "provider": "zapster", "instance": "phone", "token_file": token_file },
         }));
-        let settings = WorkerSettings { name: "test".into(), capacity };
+        let settings =
+            WorkerSettings { name: "test".into(), capacity, sealing_keys: Default::default() };
         let metrics = SendMetrics::new(&mut Registry::default());
         let worker =
             Worker::new(client, &providers, accounts.unwrap(), settings, &metrics).unwrap();

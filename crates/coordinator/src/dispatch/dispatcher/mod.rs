@@ -49,7 +49,7 @@ pub trait Permits: Send + Sync {
 pub enum Event {
     /// A worker's stream has opened. It must not stop before its earlier ones are accounted for.
     Joined(Arc<Service>, Reservation),
-    /// A worker takes no more assignments.
+    /// A worker takes no more assignments, or none with the token that it had.
     Left,
     Result(Arc<WorkerLink>, Box<WorkResult>),
     /// The outbox may have changed.
@@ -159,8 +159,8 @@ impl Dispatcher {
                 (self.look_at, self.awaits_room) = (now, false);
             }
             Event::Left => {
-                self.services.retain(|service| !service.worker.is_leaving());
-                self.recall(|claim| claim.service.worker.is_leaving());
+                self.services.retain(|service| !service.is_leaving());
+                self.recall(|claim| claim.service.is_leaving());
                 self.unanswered.forget_closed(now);
                 self.awaits_room = false;
             }
@@ -177,6 +177,16 @@ impl Dispatcher {
     pub fn act(&mut self, now: Instant) -> Option<Dispatch> {
         self.ask_for_permits(now);
         self.next_step(now)
+    }
+
+    /// Whether it has no worker, and nothing under way or left to tell Redis.
+    pub fn is_idle(&self) -> bool {
+        self.services.is_empty()
+            && self.stepping.is_none()
+            && self.retry_at.is_none()
+            && self.claims.is_empty()
+            && self.ended.is_empty()
+            && self.unanswered.is_empty()
     }
 
     /// When time alone next gives [`Self::act`] something to do.

@@ -81,7 +81,7 @@ impl Dispatcher {
                 HeldClaim { number, job, service, is_try, budget, place, step, durable_at, ticket };
             self.claims.insert(number, claim);
         }
-        if is_recalled || service.worker.is_leaving() {
+        if is_recalled || service.is_leaving() {
             self.recall(|claim| numbers.contains(&claim.number));
         }
         numbers
@@ -260,7 +260,7 @@ impl Dispatcher {
         let stale_at = expires_at.map_or(granted.stale_at, |it| it.min(granted.stale_at));
         let is_late =
             claim.deadline().is_none_or(|it| it < now) || expires_at.is_some_and(|it| it <= now);
-        if is_late || worker.is_leaving() {
+        if is_late || claim.service.is_leaving() {
             self.give_back_claim(claim);
             return Some(granted);
         }
@@ -291,6 +291,7 @@ impl Dispatcher {
                 cause: granted.cause.into(),
             }),
             traceparent: job.traceparent,
+            stored: claim.service.sealed.lock().as_mut().map(std::mem::take),
         };
         claim.place.assign(assignment, self.outbox.mark());
         self.gap_began |= job.starts_gap;

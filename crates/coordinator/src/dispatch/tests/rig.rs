@@ -196,7 +196,14 @@ impl Rig {
             ..Serving::default()
         };
         let (worker, accounts) = (format!("worker-{index}"), vec![serving]);
-        let hello = Hello { worker, session, accounts, capacity: 4096, held_attempts: Vec::new() };
+        let hello = Hello {
+            worker,
+            session,
+            accounts,
+            capacity: 4096,
+            held_attempts: Vec::new(),
+            ..Hello::default()
+        };
         let (site, now) = (&mut self.sites[index], self.stage.lock().await.instant());
         (site.worker, site.opened, site.is_frozen) =
             (WorkerLink::new(&hello, now), self.now, false);

@@ -71,16 +71,19 @@ return script.of(function(outbox, step, call)
   if step.gap_began and record.bulk_at ~= record.bulk_before then
     record.bulk_at, outbox.changed, outbox.news = outbox.now + record.bulk_gap, true, true
   end
-  reply.ended = settle_all(outbox, step.results)
+  -- An account with neither an outbox nor a worker may have been purged, and a late result leaves it so.
+  local is_unused = outbox.is_new and #step.tokens == 0
+  reply.ended = is_unused and {} or settle_all(outbox, step.results)
   for _, claim in ipairs(step.dropped) do drop(outbox, claim) end
   for i, session in ipairs(step.sessions) do reply.open[i] = begin_session(outbox, session) end
   upkeep.run(outbox, step.retention, math.ceil(UPKEEP_ROOM / #call.keys))
   reply.claimed = step.claim and claims.take(outbox, step.claim) or {}
-  if #step.results + #reply.claimed > 0 then marks.advance(outbox, 'sends') end
+  if #reply.ended + #reply.claimed > 0 then marks.advance(outbox, 'sends') end
 
   if step.obstacle then obstacles.note(outbox, step.obstacle) end
   reply.unanswered_elsewhere = obstacles.share_unanswered(outbox, step.unanswered)
   for i, token in ipairs(step.tokens) do reply.offers[i] = claims.offer(outbox, token) end
   reply.held, reply.doubt, reply.next_upkeep = record.held or false, record.doubt, record.upkeep_at - outbox.now
+  if outbox.is_new then outbox.changed = not is_unused and (outbox.changed or reply.held) end
   return reply
 end)

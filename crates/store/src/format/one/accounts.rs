@@ -42,6 +42,7 @@ impl OldRegistry {
             named: (named == "1").then(|| own.clone()),
             token: own.is_token().then_some(own),
             restraint: Default::default(),
+            origin: Default::default(),
         })
     }
 
