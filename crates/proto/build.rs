@@ -23,6 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     // A derived `Debug` would put numbers and texts into any log that prints a job.
-    tonic_prost_build::configure().skip_debug([".ritmo.v1.Message"]).compile_fds(descriptors)?;
+    let private = [".ritmo.v1.Message", ".ritmo.v1.Receipt"];
+    tonic_prost_build::configure().skip_debug(private).compile_fds(descriptors)?;
     Ok(())
 }

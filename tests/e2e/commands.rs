@@ -103,7 +103,8 @@ async fn jobs_are_listed_by_filter_and_page_and_cancelled_only_when_named() {
     assert!(first.stderr.contains("--all"));
     assert_eq!(first.success().lines().count(), 51);
     let all = listed(&fleet, "--all").await;
-    assert!(all.iter().map(|job| job["to"].as_str().unwrap()).eq((0..1100).map(number)));
+    assert!(all.iter().map(|job| job["to"].as_str().unwrap()).eq((0..1100).rev().map(number)));
+    assert!(listed(&fleet, "--all --oldest-first").await.iter().eq(all.iter().rev()));
     assert_eq!(run(&fleet, "jobs list --json -n 1100").await.json()["more"], false);
     assert_eq!(listed(&fleet, &format!("--to +{}", number(7))).await[0]["id"], ids[7]);
 

@@ -89,6 +89,14 @@ pub fn object<T: DeserializeOwned>(members: Map<String, Value>) -> Result<T, Inv
     read("body", Value::Object(members))
 }
 
+/// Reads `limit`. Without one it gives 0, which leaves the size to the coordinator.
+pub fn page_size(limit: Option<u32>) -> Result<u32, Invalid> {
+    if limit.is_some_and(|limit| !(1..=bounds::PAGE).contains(&(limit as usize))) {
+        return Err(Invalid::new("limit", format!("must be from 1 to {}", bounds::PAGE)));
+    }
+    Ok(limit.unwrap_or_default())
+}
+
 pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Invalid> {
     let Some(value) = headers.get(IDEMPOTENCY_KEY) else { return Ok(None) };
     let key = str::from_utf8(value.as_bytes());

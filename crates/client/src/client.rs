@@ -5,7 +5,8 @@ use std::{fmt, sync::Arc};
 use futures_util::TryFutureExt;
 use ritmo_core::Invalid;
 use ritmo_proto::{
-    accounts_client, admin_client, api_keys_client, outbox_client, replays_client::ReplaysClient,
+    accounts_client, admin_client, api_keys_client, events_client, outbox_client, receipts_client,
+    replays_client::ReplaysClient,
 };
 use tokio::{runtime, sync::watch};
 use tonic::{Status, metadata::AsciiMetadataValue, transport::ClientTlsConfig};
@@ -18,6 +19,10 @@ use crate::{
 
 /// The generated `Outbox` client, as [`Client::outbox`] hands it over.
 pub type OutboxClient = outbox_client::OutboxClient<Transport>;
+/// The generated `Events` client, as [`Client::events`] hands it over.
+pub type EventsClient = events_client::EventsClient<Transport>;
+/// The generated `Receipts` client, as [`Client::receipts`] hands it over.
+pub type ReceiptsClient = receipts_client::ReceiptsClient<Transport>;
 /// The generated `Admin` client, as [`Client::admin`] hands it over.
 pub type AdminClient = admin_client::AdminClient<Transport>;
 /// The generated `Accounts` client, as [`Client::accounts`] hands it over.
@@ -130,6 +135,25 @@ impl Client {
         F: Future<Output = Result<T, Status>>,
     {
         self.unary(|transport| call(OutboxClient::new(transport))).await
+    }
+
+    /// Runs a raw `Events` call, and runs it again on another coordinator after `UNAVAILABLE`.
+    pub async fn events<T, F>(&self, mut call: impl FnMut(EventsClient) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        self.unary(|transport| call(EventsClient::new(transport))).await
+    }
+
+    /// Runs a raw `Receipts` call, and runs it again on another coordinator after `UNAVAILABLE`.
+    pub async fn receipts<T, F>(
+        &self,
+        mut call: impl FnMut(ReceiptsClient) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        self.unary(|transport| call(ReceiptsClient::new(transport))).await
     }
 
     /// Runs a raw `Admin` call, and runs it again on another coordinator after `UNAVAILABLE`.

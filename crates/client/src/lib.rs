@@ -63,6 +63,7 @@ mod budget;
 mod client;
 mod coordinators;
 mod error;
+mod events;
 mod exchange;
 mod layer;
 mod outbox;
@@ -71,9 +72,13 @@ pub mod report;
 
 pub use acquire::Acquire;
 pub use budget::Budget;
-pub use client::{AccountsClient, AdminClient, ApiKeysClient, Builder, Client, OutboxClient};
+pub use client::{
+    AccountsClient, AdminClient, ApiKeysClient, Builder, Client, EventsClient, OutboxClient,
+    ReceiptsClient,
+};
 pub use coordinators::Transport;
 pub use error::Error;
+pub use events::Follow;
 pub use layer::{Pace, PaceLayer};
 pub use outbox::Watch;
 pub use permit::Permit;

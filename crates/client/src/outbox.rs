@@ -11,8 +11,8 @@ use tonic::Streaming;
 
 use crate::{Client, Error};
 
-/// The pause before a broken watch is opened again, so that a stopping coordinator is not spun on.
-const RESUME_AFTER: Duration = Duration::from_millis(50);
+/// The pause before a broken stream is opened again, so that a stopping coordinator is not spun on.
+pub(crate) const RESUME_AFTER: Duration = Duration::from_millis(50);
 
 impl Client {
     /// Queues up to 1,000 messages for an account, and returns once they are durable.
@@ -73,7 +73,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// The subject as it is now, then after each change, then `None`. An update may repeat.
+    /// The subject as it is now, then after its events, then `None`. An update may repeat.
     /// After [`Error::Unavailable`], call it again to go on. It is safe to cancel.
     pub async fn next(&mut self) -> Result<Option<Update>, Error> {
         while !self.finished {
@@ -83,10 +83,7 @@ impl Watch {
             };
             match response {
                 Ok(Some(WatchResponse { update: Some(update) })) => {
-                    self.finished = match &update {
-                        Update::Job(job) => !job.state().is_open(),
-                        Update::Counts(counts) => counts.queued == 0 && counts.sending == 0,
-                    };
+                    self.finished = !update.is_open();
                     return Ok(Some(update));
                 }
                 Ok(_) | Err(Error::Unavailable(_)) => self.stream = None,

@@ -56,6 +56,10 @@ impl Fault {
         Self::Wait { estimate: estimate.min(Self::LONGEST_ESTIMATE), cause }
     }
 
+    pub fn no_job() -> Self {
+        Self::NotFound("no such job: the id is wrong, or its retention has passed".into())
+    }
+
     pub fn never_fits(most: u32) -> Self {
         Invalid::new("cost", format!("can never fit: the limit is {most}")).into()
     }

@@ -7,10 +7,12 @@ mod accounts;
 mod admin;
 mod directory;
 mod dispatch;
+mod events;
 mod fault;
 mod metrics;
 mod outbox;
 mod permits;
+mod receipts;
 mod replays;
 mod server;
 mod streams;
@@ -43,6 +45,8 @@ pub struct Settings {
     /// The most queued jobs in one account.
     pub max_backlog: u64,
     pub max_waiters: usize,
+    /// Writes the body of a webhook's post.
+    pub event_json: events::EventJson,
 }
 
 #[derive(Clone)]
@@ -56,6 +60,7 @@ pub struct Parts {
     admissions: accounts::Admissions,
     dispatchers: dispatch::Dispatchers,
     stored_streams: dispatch::StoredStreams,
+    readers: events::Readers,
     metrics: Metrics,
     keyring: Keyring,
     tls: Option<ServerTlsConfig>,
@@ -85,6 +90,7 @@ impl Coordinator {
             retention,
             max_backlog,
             max_waiters,
+            event_json,
         } = settings;
         let metrics = Metrics::new(registry);
         store.observe(metrics.script_call());
@@ -95,6 +101,7 @@ impl Coordinator {
             admissions: accounts::Admissions::default(),
             dispatchers: dispatch::Dispatchers::default(),
             stored_streams: dispatch::StoredStreams::default(),
+            readers: events::Readers::new(event_json),
             streams: Arc::new(Semaphore::new(streams::MOST_STREAMS)),
             ready: watch::Sender::new(false),
             stopping: CancellationToken::new(),

@@ -7,7 +7,8 @@ use ritmo_core::bounds;
 use ritmo_listener::{Acceptor, Silence};
 use ritmo_proto::{
     accounts_server::AccountsServer, admin_server::AdminServer, api_keys_server::ApiKeysServer,
-    outbox_server::OutboxServer, permits_server::PermitsServer, replays_server::ReplaysServer,
+    events_server::EventsServer, outbox_server::OutboxServer, permits_server::PermitsServer,
+    receipts_server::ReceiptsServer, replays_server::ReplaysServer,
 };
 use ritmo_store::Hint;
 use tokio::{net::TcpListener, sync::Notify, time::timeout};
@@ -67,6 +68,8 @@ impl Coordinator {
             .add_service(ReplaysServer::new(gate.clone()))
             .add_service(AccountsServer::new(gate.clone()))
             .add_service(ApiKeysServer::new(gate.clone()))
+            .add_service(EventsServer::new(gate.clone()))
+            .add_service(ReceiptsServer::new(gate.clone()))
             .add_service(AdminServer::new(gate));
         let incoming =
             unfold(Acceptor::new(listener, "coordinator", SILENCE), async |mut listener| {
@@ -128,6 +131,7 @@ impl Coordinator {
                         reread.notify_one();
                         self.waiting.recheck();
                         self.nudge_dispatchers();
+                        self.restart_feeds();
                     }
                 }
             }

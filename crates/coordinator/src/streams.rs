@@ -6,7 +6,7 @@ use tonic::{Response, Status};
 
 use crate::{Coordinator, fault::Fault};
 
-/// Open Exchange, Work and Watch streams at one coordinator.
+/// Open Exchange, Work, Watch and Follow streams at one coordinator.
 pub const MOST_STREAMS: usize = 20_000;
 
 pub type Outgoing<T> = ReceiverStream<Result<T, Status>>;

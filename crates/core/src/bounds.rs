@@ -20,6 +20,8 @@ pub const EXTRA_BYTES: usize = 64 * 1024;
 pub const PAGE: usize = 1_000;
 /// Bytes in one gRPC message, either way. Stock clients take no more by default.
 pub const GRPC_BYTES: usize = 4 * 1024 * 1024;
+/// Bytes after which a page ends. It leaves room for one more job of the largest size.
+pub const PAGE_BYTES: usize = GRPC_BYTES * 3 / 4;
 /// Headers in one report.
 pub const REPORT_HEADERS: usize = 128;
 /// Bytes of an answer's body that are read from a report.

@@ -75,7 +75,8 @@ fn extra_json(json: &str) -> Result<(), Invalid> {
     Err(Invalid::new("extra_json", problem))
 }
 
-fn time(field: &str, time: Option<Timestamp>) -> Result<Option<(i64, i32)>, Invalid> {
+/// Checks a time, and gives it in a form that can be compared.
+pub fn time(field: &str, time: Option<Timestamp>) -> Result<Option<(i64, i32)>, Invalid> {
     let Some(Timestamp { seconds, nanos }) = time else { return Ok(None) };
     if !(0..=LAST_SECOND).contains(&seconds) || !(0..1_000_000_000).contains(&nanos) {
         return Err(Invalid::new(field, "must be a time in the years 1970 to 9999"));
@@ -83,7 +84,7 @@ fn time(field: &str, time: Option<Timestamp>) -> Result<Option<(i64, i32)>, Inva
     Ok(Some((seconds, nanos)))
 }
 
-fn at_most(field: &str, value: &str, bytes: usize) -> Result<(), Invalid> {
+pub fn at_most(field: &str, value: &str, bytes: usize) -> Result<(), Invalid> {
     if value.len() > bytes {
         return Err(Invalid::new(field, format!("is longer than {bytes} bytes")));
     }

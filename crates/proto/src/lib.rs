@@ -17,6 +17,12 @@ impl fmt::Debug for Message {
     }
 }
 
+impl fmt::Debug for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receipt").field("kind", &self.kind()).finish_non_exhaustive()
+    }
+}
+
 /// Gives an enum the short names that people read and type: `bulk` for `PRIORITY_BULK`.
 macro_rules! words {
     ($($name:ident $prefix:literal),*) => {$(
@@ -38,7 +44,7 @@ macro_rules! words {
 words!(ReplayFinding "REPLAY_FINDING_", ReplayVerb "REPLAY_VERB_");
 words!(
     Priority "PRIORITY_", Cause "CAUSE_", JobState "JOB_STATE_", Outcome "OUTCOME_",
-    LimitSource "LIMIT_SOURCE_"
+    LimitSource "LIMIT_SOURCE_", EventType "EVENT_TYPE_"
 );
 
 impl Priority {
@@ -59,6 +65,16 @@ impl JobState {
     /// Whether the job may still be sent without a person asking.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Queued | Self::Sending)
+    }
+}
+
+impl watch_response::Update {
+    /// Whether something in the watch's subject is queued or sending, so that the watch goes on.
+    pub fn is_open(&self) -> bool {
+        match self {
+            Self::Job(job) => job.state().is_open(),
+            Self::Counts(counts) => counts.queued + counts.sending > 0,
+        }
     }
 }
 

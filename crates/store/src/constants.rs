@@ -1,6 +1,6 @@
 //! What both Rust and Lua must know. Scripts get it with `require('constants')`.
 
-use ritmo_proto::{Cause, JobState, Outcome, Priority, ReplayFinding, ReplayVerb};
+use ritmo_proto::{Cause, EventType, JobState, Outcome, Priority, ReplayFinding, ReplayVerb};
 
 use crate::{keys, outbox};
 
@@ -8,6 +8,7 @@ use crate::{keys, outbox};
 pub(crate) fn module() -> String {
     let fields = [
         ("cause", of_enum(Cause::word)),
+        ("event", of_enum(EventType::word)),
         ("ledger", table(crate::ledger::layouts())),
         ("outcome", of_enum(Outcome::word)),
         ("replay_finding", of_enum(ReplayFinding::word)),
@@ -20,7 +21,8 @@ pub(crate) fn module() -> String {
         ("NEVER", (1_u64 << 52).to_string()),
         ("OUTBOX_FORMAT", "2".into()),
         ("OUTBOX_CHANNEL", format!("{:?}", keys::OUTBOX_CHANNEL)),
-        ("PAGE", outbox::PAGE.to_string()),
+        ("FOLLOW_LASTS", outbox::FOLLOW_LASTS.as_millis().to_string()),
+        ("WEBHOOK_LEASE", outbox::WEBHOOK_LEASE.as_millis().to_string()),
         ("DOUBT_TO_HALT", outbox::DOUBT_TO_HALT.to_string()),
         ("LONGEST_AHEAD", outbox::LONGEST_AHEAD.as_millis().to_string()),
         ("UNANSWERED_LASTS", outbox::UNANSWERED_LASTS.as_millis().to_string()),

@@ -13,6 +13,7 @@ use ritmo_store::outbox::LONGEST_AHEAD;
 
 use super::{
     faults::{Damage, Fault, LINK_DELAY, Struck},
+    listeners::{Ends, end_of},
     load::Acknowledged,
     stage::TIMEOUT,
 };
@@ -25,6 +26,9 @@ const OUT_AFTER: Duration = Duration::from_secs(1);
 pub struct History {
     pub acknowledged: Vec<Acknowledged>,
     pub jobs: Vec<Job>,
+    /// What the webhook's receiver and the reader of events have heard.
+    pub posted: Ends,
+    pub read: Ends,
     pub arrivals: Vec<Arrival>,
     /// Of each token.
     pub limit: Limit,
@@ -45,6 +49,10 @@ pub enum Breach {
     OutOfOrder,
     /// A request that the provider refused, or one too many in any span as long as its window.
     OverLimit,
+    /// A job whose end never reached the webhook's receiver.
+    NotPosted,
+    /// A job whose end never reached the reader of events.
+    NotRead,
 }
 
 pub struct Violation<'a> {
@@ -86,6 +94,15 @@ impl History {
         let over =
             |it: &'a Arrival| Violation { breach: Breach::OverLimit, text: &it.text, job: None };
         found.extend(self.over_limit().into_iter().map(over));
+        for (breach, heard) in [(Breach::NotPosted, &self.posted), (Breach::NotRead, &self.read)] {
+            let ended = self.jobs.iter().filter(|job| !job.state().is_open());
+            let unheard = ended.filter(|job| !heard.contains(&end_of(job)));
+            found.extend(unheard.map(|job| Violation {
+                breach,
+                text: text_of(job),
+                job: Some(job),
+            }));
+        }
         found.sort_by_key(|violation| violation.breach);
         found
     }
@@ -201,7 +218,7 @@ fn the_checker_finds_each_kind_of_breach() {
     };
     let struck = |fault| Struck { fault, from: at(100), until: at(101) };
     let (sent, unknown) = (JobState::Sent, JobState::Unknown);
-    let history = History {
+    let mut history = History {
         acknowledged: (0..10)
             .map(|n| Acknowledged { job_id: n.to_string(), text: text(n) })
             .collect(),
@@ -219,16 +236,20 @@ fn the_checker_finds_each_kind_of_breach() {
             ]
             .map(job),
         ),
+        posted: Ends::new(),
+        read: Ends::new(),
         arrivals: [(1, 0.0), (0, 0.5), (2, 1.0), (2, 1.9), (5, 2.1), (8, 2.2)].map(delivery).into(),
         limit: "2/1s".parse().unwrap(),
         faults: [Fault::KillWorker(0), Fault::KillCoordinator(1)].map(struck).into(),
     };
+    history.posted = history.jobs[1..].iter().map(end_of).collect();
+    history.read = history.jobs[..8].iter().map(end_of).collect();
 
     let violations = history.violations();
     let found: Vec<_> =
         violations.iter().map(|it| format!("{:?} {}", it.breach, it.text)).collect();
     let expected = "Lost seq=3, Lost seq=4, Lost seq=9, DeliveredTwice seq=2, Misreported seq=8, \
         UnknownWithoutCause seq=6, UnknownWithoutCause seq=7, StrayJob seq=10, OutOfOrder seq=0, \
-        OverLimit seq=8";
+        OverLimit seq=8, NotPosted seq=0, NotRead seq=10";
     assert_eq!(found.join(", "), expected);
 }

@@ -7,6 +7,7 @@
 
 mod checker;
 mod faults;
+mod listeners;
 mod load;
 mod recovery;
 mod stage;
@@ -16,6 +17,7 @@ use std::{env, fmt::Debug, str::FromStr, time::Duration};
 use self::{
     checker::History,
     faults::Nemesis,
+    listeners::Listeners,
     load::Load,
     stage::{Pace, Setup, Stage},
 };
@@ -48,6 +50,7 @@ async fn nothing_is_lost_or_delivered_twice_and_no_limit_is_passed() {
     let per_fault = messages.div_ceil(faults);
     let per_second = per_fault as f64 / ROUND.as_secs_f64();
     let mut stage = Stage::start(setup(), per_second, Pace::Loose).await;
+    let listeners = Listeners::start(&stage).await;
     let load = Load::start(&stage, messages, per_second);
     let mut nemesis = Nemesis::new(seed);
 
@@ -56,9 +59,13 @@ async fn nothing_is_lost_or_delivered_twice_and_no_limit_is_passed() {
         nemesis.strike(&mut stage).await;
     }
     let acknowledged = load.finish().await;
+    let jobs = stage.final_jobs().await;
+    let [posted, read] = listeners.heard(&jobs).await;
     let history = History {
         acknowledged,
-        jobs: stage.final_jobs().await,
+        jobs,
+        posted,
+        read,
         arrivals: stage.fleet.sandbox.arrivals(),
         limit: stage.limit,
         faults: nemesis.struck().to_vec(),

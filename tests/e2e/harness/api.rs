@@ -6,8 +6,9 @@ use ritmo_core::Fingerprint;
 use ritmo_proto::{
     AccountStatus, AcquireRequest, Budget, Counts, EnqueueRequest, GetRequest, Job, JobState,
     Message, Outcome, PauseRequest, Permit, ReportRequest, ResumeRequest, SetLimitRequest,
-    StatusRequest, Target, admin_client::AdminClient, budget::Owner, outbox_client::OutboxClient,
-    permits_client::PermitsClient, report_request::Fate, target::Kind,
+    StatusRequest, Target, admin_client::AdminClient, budget::Owner, events_client::EventsClient,
+    outbox_client::OutboxClient, permits_client::PermitsClient, receipts_client::ReceiptsClient,
+    report_request::Fate, target::Kind,
 };
 use ritmo_testkit::{PATIENCE, eventually};
 use tonic::{
@@ -59,6 +60,14 @@ impl Api {
 
     pub fn outbox(&self) -> OutboxClient<Keyed> {
         OutboxClient::with_interceptor(self.channel.clone(), self.key.clone())
+    }
+
+    pub fn events(&self) -> EventsClient<Keyed> {
+        EventsClient::with_interceptor(self.channel.clone(), self.key.clone())
+    }
+
+    pub fn receipts(&self) -> ReceiptsClient<Keyed> {
+        ReceiptsClient::with_interceptor(self.channel.clone(), self.key.clone())
     }
 
     pub fn admin(&self) -> AdminClient<Keyed> {

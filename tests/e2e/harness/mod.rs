@@ -6,6 +6,7 @@ mod fleet;
 mod http;
 mod http_api;
 mod launcher;
+mod receiver;
 mod scripted;
 mod server;
 
@@ -18,6 +19,7 @@ pub use self::{
     http::{get, request, send_through},
     http_api::HttpApi,
     launcher::{Finished, Launcher, Running},
+    receiver::Receiver,
     scripted::{Scripted, reply},
     server::Server,
 };

@@ -1,7 +1,6 @@
-//! Jobs, and the ways to pick them.
+//! Jobs, and what people do with them.
 
-use ritmo_core::{Invalid, bounds};
-use ritmo_proto::{Attempt, Counts, Filter, Job, ListRequest, ListResponse, Message, Selection};
+use ritmo_proto::{Attempt, Counts, Job, ListResponse, Message};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -29,6 +28,16 @@ pub struct JobDocument {
     attempts: Vec<AttemptDocument>,
     /// How many attempts counted against it. Throttling and halts spend none.
     attempts_spent: u32,
+    /// When its message reached the phone, if a receipt has said so.
+    delivered_at: Option<Moment>,
+    /// When its message was read, if a receipt has said so.
+    read_at: Option<Moment>,
+    /// When the provider gave up on its message, if a receipt has said so.
+    undeliverable_at: Option<Moment>,
+    /// The provider's code for why it gave up.
+    undeliverable_code: String,
+    /// Who resolved it, or empty.
+    resolved_by: String,
 }
 
 impl From<&Job> for JobDocument {
@@ -43,6 +52,11 @@ impl From<&Job> for JobDocument {
             updated_at: job.updated_at.map(Moment),
             attempts: job.attempts.iter().map(AttemptDocument::from).collect(),
             attempts_spent: job.attempts_spent,
+            delivered_at: job.delivered_at.map(Moment),
+            read_at: job.read_at.map(Moment),
+            undeliverable_at: job.undeliverable_at.map(Moment),
+            undeliverable_code: job.undeliverable_code.clone(),
+            resolved_by: job.resolved_by.clone(),
         }
     }
 }
@@ -101,42 +115,6 @@ impl From<&Counts> for CountsDocument {
     }
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct JobQuery {
-    /// Of this account.
-    account: Option<String>,
-    /// In this state.
-    #[param(inline)]
-    state: Option<StateWord>,
-    /// With this label.
-    batch: Option<String>,
-    /// To this number, with its country code, or group.
-    to: Option<String>,
-    /// The most jobs on the page. The default is 50.
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
-    /// The `next_page_token` of the page before.
-    page_token: Option<String>,
-}
-
-impl TryFrom<JobQuery> for ListRequest {
-    type Error = Invalid;
-
-    fn try_from(query: JobQuery) -> Result<Self, Invalid> {
-        let JobQuery { account, state, batch, to, limit, page_token } = query;
-        if limit.is_some_and(|limit| !(1..=bounds::PAGE).contains(&(limit as usize))) {
-            return Err(Invalid::new("limit", format!("must be from 1 to {}", bounds::PAGE)));
-        }
-        Ok(Self {
-            filter: Some(JobSelection { ids: None, account, state, batch, to }.filter()?),
-            page_size: limit.unwrap_or_default(),
-            page_token: page_token.unwrap_or_default(),
-        })
-    }
-}
-
 /// A page of jobs. It may hold fewer than were asked for, even when more follow.
 #[derive(Serialize, ToSchema)]
 pub(crate) struct JobPage {
@@ -157,52 +135,6 @@ impl From<&ListResponse> for JobPage {
     }
 }
 
-/// Jobs by id, or else by a filter of at least one field.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct JobSelection {
-    /// Up to 1,000. An unknown id changes nothing.
-    ids: Option<Vec<String>>,
-    /// Of this account.
-    account: Option<String>,
-    /// In this state.
-    state: Option<StateWord>,
-    /// With this label.
-    batch: Option<String>,
-    /// To this number, with its country code, or group.
-    to: Option<String>,
-}
-
-impl JobSelection {
-    /// An empty value is refused, since it would match every job.
-    fn filter(self) -> Result<Filter, Invalid> {
-        let text = |field, value: Option<String>| match value {
-            Some(value) if value.is_empty() => Err(Invalid::new(field, "is empty")),
-            value => Ok(value.unwrap_or_default()),
-        };
-        Ok(Filter {
-            account: text("account", self.account)?,
-            state: self.state.map_or(0, |word| word.0.into()),
-            batch: text("batch", self.batch)?,
-            to: text("to", self.to)?,
-        })
-    }
-}
-
-impl TryFrom<JobSelection> for Selection {
-    type Error = Invalid;
-
-    fn try_from(mut jobs: JobSelection) -> Result<Self, Invalid> {
-        match (jobs.ids.take(), jobs.filter()?) {
-            (None, filter) => Ok(Self { job_ids: Vec::new(), filter: Some(filter) }),
-            (Some(job_ids), filter) if filter == Filter::default() => {
-                Ok(Self { job_ids, filter: None })
-            }
-            _ => Err(Invalid::new("ids", "cannot be given together with a filter")),
-        }
-    }
-}
-
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -211,7 +143,17 @@ pub(crate) struct RetryQuery {
     pub by: Option<String>,
 }
 
-/// What a retry or a cancel did.
+/// What a person has found out about an unknown job.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Resolution {
+    /// Whether its message went out. The job becomes `sent`, or else `failed`.
+    pub sent: bool,
+    /// Who says so. It is kept with the job.
+    pub by: Option<String>,
+}
+
+/// What a retry, a cancel or a resolve did.
 #[derive(Serialize, ToSchema)]
 pub struct Changed {
     /// How many jobs it changed.

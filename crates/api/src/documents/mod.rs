@@ -4,6 +4,8 @@
 
 pub mod accounts;
 pub mod budgets;
+pub mod events;
+pub mod filters;
 pub mod jobs;
 pub mod keys;
 pub mod messages;

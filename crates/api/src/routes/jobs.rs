@@ -1,11 +1,11 @@
-//! Reads, retries and cancels jobs.
+//! Reads, retries, cancels and resolves jobs.
 
 use axum::{Json, extract::State};
 use http::{HeaderMap, StatusCode};
 use ritmo_client::Client;
 use ritmo_core::random_key;
 use ritmo_proto::{
-    CancelRequest, GetRequest, Job, JobState, ListRequest, RetryRequest, Selection,
+    CancelRequest, GetRequest, Job, JobState, ListRequest, ResolveRequest, RetryRequest, Selection,
     watch_response::Update,
 };
 use utoipa_axum::routes;
@@ -16,8 +16,9 @@ use super::{
 };
 use crate::{
     Shared,
-    documents::jobs::{
-        Changed, CountsDocument, JobDocument, JobPage, JobQuery, JobSelection, RetryQuery,
+    documents::{
+        filters::{JobQuery, JobSelection},
+        jobs::{Changed, CountsDocument, JobDocument, JobPage, Resolution, RetryQuery},
     },
     input::{self, Body, Path, Query},
     problem::Problem,
@@ -31,11 +32,12 @@ pub fn routes() -> Routes {
         .routes(routes!(get_batch))
         .routes(routes!(retry_job))
         .routes(routes!(cancel_job))
+        .routes(routes!(resolve_job))
         .routes(routes!(retry_jobs))
         .routes(routes!(cancel_jobs))
 }
 
-/// Lists jobs, a page at a time
+/// Lists jobs, newest first, a page at a time
 #[utoipa::path(get, path = "/v1/jobs", tag = "jobs", params(JobQuery),
     responses((status = 200, body = JobPage, description = "One page.")))]
 async fn list_jobs(relay: Relay, Query(query): Query<JobQuery>) -> Result<Json<JobPage>, Problem> {
@@ -109,6 +111,25 @@ async fn retry_job(
 async fn cancel_job(relay: Relay, Path(id): Path<String>) -> Result<Json<Changed>, Problem> {
     let changed = cancel(&relay, only(&id)).await?;
     confirm(&relay, id, changed, |job| job.state() == JobState::Cancelled).await
+}
+
+/// Records whether an unknown job was sent
+///
+/// It sends nothing. A job that has ended otherwise gives 409.
+#[utoipa::path(post, path = "/v1/jobs/{id}/resolve", tag = "jobs", params(("id" = String, Path)),
+    request_body = Resolution,
+    responses((status = 200, body = Changed, description = "The job is sent, or failed.")))]
+async fn resolve_job(
+    relay: Relay,
+    Path(id): Path<String>,
+    Body(Resolution { sent, by }): Body<Resolution>,
+) -> Result<Json<Changed>, Problem> {
+    let (state, by) =
+        (if sent { JobState::Sent } else { JobState::Failed }, by.unwrap_or_default());
+    let request = &ResolveRequest { jobs: Some(only(&id)), state: state.into(), by };
+    let response = relay.outbox(|mut outbox| async move { outbox.resolve(request.clone()).await });
+    let changed = response.await?.into_inner().changed;
+    confirm(&relay, id, changed, |job| job.state() == state).await
 }
 
 /// Queues failed jobs again

@@ -1,6 +1,7 @@
 //! The routes, a file for each subject.
 
 mod accounts;
+mod events;
 mod jobs;
 mod keys;
 mod messages;
@@ -35,6 +36,7 @@ pub fn all() -> Routes {
     Routes::default()
         .merge(messages::routes())
         .merge(jobs::routes())
+        .merge(events::routes())
         .merge(status::routes())
         .merge(orders::routes())
         .merge(accounts::routes())

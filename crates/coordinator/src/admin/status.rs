@@ -98,6 +98,7 @@ async fn of_account(
     let unlisted =
         all_workers.as_ref().err().map(|error| format!("its workers are unknown: {error}"));
     let problems = redis_problem.into_iter().chain(unlisted);
+    let problems = problems.chain(tally.webhook.as_ref().and_then(crate::events::webhook_problem));
     Ok(AccountStatus {
         account: name.into(),
         provider: account.budget.provider().to_owned(),

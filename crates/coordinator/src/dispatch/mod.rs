@@ -97,7 +97,10 @@ impl Coordinator {
     /// Passes on what a script has said about an outbox.
     pub(crate) fn hear_of_outbox(&self, hint: &[u8]) {
         if let Some(news) = self.store.news(hint) {
-            self.dispatcher(&news.account).pass_on(news, &self.store);
+            self.hear_of_events(&news);
+            if news.jobs {
+                self.dispatcher(&news.account).pass_on(news, &self.store);
+            }
         }
     }
 

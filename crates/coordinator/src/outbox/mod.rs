@@ -1,13 +1,16 @@
 //! The `Outbox` service.
 
+mod edit;
 mod enqueue;
-mod jobs;
+mod list;
+mod search;
+mod watch;
 
 use ritmo_core::access::Need;
 use ritmo_proto::{
     CancelRequest, CancelResponse, EnqueueRequest, EnqueueResponse, GetRequest, GetResponse,
-    ListRequest, ListResponse, RetryRequest, RetryResponse, WatchRequest, WatchResponse,
-    WorkRequest, WorkResponse, outbox_server::Outbox,
+    ListRequest, ListResponse, ResolveRequest, ResolveResponse, RetryRequest, RetryResponse,
+    WatchRequest, WatchResponse, WorkRequest, WorkResponse, outbox_server::Outbox,
 };
 use tonic::{Request, Response, Status, Streaming};
 
@@ -27,7 +30,7 @@ impl Outbox for Gate {
 
     async fn get(&self, request: Request<GetRequest>) -> Result<Response<GetResponse>, Status> {
         self.call(("Outbox", "Get"), Need::Follow, request, async |caller, request| {
-            Ok(GetResponse { job: Some(jobs::get(&caller, &request.job_id.parse()?).await?) })
+            Ok(GetResponse { job: Some(list::get(&caller, &request.job_id.parse()?).await?) })
         })
         .await
     }
@@ -36,25 +39,32 @@ impl Outbox for Gate {
         &self,
         request: Request<WatchRequest>,
     ) -> Result<Response<Self::WatchStream>, Status> {
-        self.stream(Need::Follow, request, jobs::watch).await
+        self.stream(Need::Follow, request, watch::watch).await
     }
 
     async fn list(&self, request: Request<ListRequest>) -> Result<Response<ListResponse>, Status> {
-        self.call(("Outbox", "List"), Need::Read, request, jobs::list).await
+        self.call(("Outbox", "List"), Need::Read, request, list::list).await
     }
 
     async fn retry(
         &self,
         request: Request<RetryRequest>,
     ) -> Result<Response<RetryResponse>, Status> {
-        self.call(("Outbox", "Retry"), Need::Edit, request, jobs::retry).await
+        self.call(("Outbox", "Retry"), Need::Edit, request, edit::retry).await
     }
 
     async fn cancel(
         &self,
         request: Request<CancelRequest>,
     ) -> Result<Response<CancelResponse>, Status> {
-        self.call(("Outbox", "Cancel"), Need::Edit, request, jobs::cancel).await
+        self.call(("Outbox", "Cancel"), Need::Edit, request, edit::cancel).await
+    }
+
+    async fn resolve(
+        &self,
+        request: Request<ResolveRequest>,
+    ) -> Result<Response<ResolveResponse>, Status> {
+        self.call(("Outbox", "Resolve"), Need::Edit, request, edit::resolve).await
     }
 
     async fn work(

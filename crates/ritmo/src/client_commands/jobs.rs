@@ -1,18 +1,22 @@
-//! `ritmo jobs list`, `show`, `retry` and `cancel`.
+//! `ritmo jobs list`, `show`, `retry`, `cancel` and `resolve`.
+
+mod filter;
+mod view;
 
 use std::{env, process::ExitCode};
 
 use anyhow::{Result, ensure};
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use ritmo_api::documents::jobs::{Changed, JobDocument};
 use ritmo_client::Client;
-use ritmo_core::{bounds, message};
-use ritmo_proto::{
-    Attempt, CancelRequest, GetRequest, Job, JobState, ListRequest, Outcome, Priority,
-    RetryRequest, Selection,
-};
+use ritmo_core::bounds;
+use ritmo_proto::{CancelRequest, GetRequest, JobState, ListRequest, ResolveRequest, RetryRequest};
 use serde_json::json;
 
+pub use self::view::answer;
+use self::{
+    filter::{Filter, Which},
+    view::{HEAD, details, row},
+};
 use super::{
     output::{Output, warn},
     words::{self, Table},
@@ -20,7 +24,7 @@ use super::{
 
 #[derive(clap::Subcommand)]
 pub enum Jobs {
-    /// List jobs, by account and then oldest first
+    /// List jobs, newest first
     List {
         #[command(flatten)]
         filter: Filter,
@@ -30,6 +34,9 @@ pub enum Jobs {
         /// List every job that matches
         #[arg(long, conflicts_with = "limit")]
         all: bool,
+        /// List by account, and then oldest first
+        #[arg(long)]
+        oldest_first: bool,
     },
     /// Show one job with its attempts
     Show { id: String },
@@ -44,44 +51,29 @@ pub enum Jobs {
     },
     /// Cancel queued jobs, or failed and unknown ones by id or --state
     Cancel(Which),
-}
-
-/// An empty value is refused: `--batch "$UNSET"` would otherwise match every batch.
-#[derive(clap::Args)]
-pub struct Filter {
-    /// Of this account
-    #[arg(long, short, value_parser = NonEmptyStringValueParser::new())]
-    account: Option<String>,
-    /// In this state
-    #[arg(long, ignore_case = true, value_parser = states())]
-    state: Option<JobState>,
-    /// With this label
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    batch: Option<String>,
-    /// To this number, with its country code, or group
-    #[arg(long, value_name = "RECIPIENT")]
-    to: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct Which {
-    /// Jobs by id, instead of by filter
-    #[arg(value_name = "ID", conflicts_with = "Filter")]
-    ids: Vec<String>,
-    #[command(flatten)]
-    filter: Filter,
-}
-
-fn states() -> impl TypedValueParser<Value = JobState> {
-    PossibleValuesParser::new(words::states(&Default::default()).map(|(state, _)| state))
-        .try_map(|word| JobState::from_word(&word).ok_or("not a state"))
+    /// Record whether unknown jobs were sent. It sends nothing
+    Resolve {
+        #[command(flatten)]
+        which: Which,
+        /// They went out, and become `sent`
+        #[arg(long, required_unless_present = "not_sent", conflicts_with = "not_sent")]
+        sent: bool,
+        /// They did not, and become `failed`
+        #[arg(long)]
+        not_sent: bool,
+        /// Who says so, kept with the jobs [default: your user name]
+        #[arg(long, value_name = "NAME")]
+        by: Option<String>,
+    },
 }
 
 impl Jobs {
     pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
         match self {
-            Self::List { filter, limit, all } => {
-                list(filter.build()?, if all { u64::MAX } else { limit }, client, out).await?;
+            Self::List { filter, limit, all, oldest_first } => {
+                let (filter, newest_first) = (Some(filter.build()?), !oldest_first);
+                let request = ListRequest { filter, newest_first, ..ListRequest::default() };
+                list(request, if all { u64::MAX } else { limit }, client, out).await?;
             }
             Self::Show { id } => {
                 let request = &GetRequest { job_id: id };
@@ -112,33 +104,17 @@ impl Jobs {
                 let changed = response.await?.into_inner().changed;
                 return report(changed, asked, ["cancelled", "queued, failed or unknown"], out);
             }
+            Self::Resolve { which, not_sent, by, .. } => {
+                let (asked, jobs) = which.build()?;
+                let state = if not_sent { JobState::Failed } else { JobState::Sent }.into();
+                let request = &ResolveRequest { jobs, state, by: by.unwrap_or_else(user) };
+                let response =
+                    client.outbox(|mut api| async move { api.resolve(request.clone()).await });
+                let changed = response.await?.into_inner().changed;
+                return report(changed, asked, ["resolved", "unknown"], out);
+            }
         }
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-impl Filter {
-    fn build(self) -> Result<ritmo_proto::Filter> {
-        Ok(ritmo_proto::Filter {
-            account: self.account.unwrap_or_default(),
-            state: self.state.unwrap_or_default().into(),
-            batch: self.batch.unwrap_or_default(),
-            to: self.to.as_deref().map(message::recipient).transpose()?.unwrap_or_default(),
-        })
-    }
-}
-
-impl Which {
-    /// How many jobs are named by id, and the selection.
-    fn build(mut self) -> Result<(u64, Option<Selection>)> {
-        self.ids.sort();
-        self.ids.dedup();
-        let filter = Some(self.filter.build()?).filter(|filter| *filter != Default::default());
-        ensure!(
-            filter.is_some() || !self.ids.is_empty(),
-            "name jobs by id, or with --account, --state, --batch or --to"
-        );
-        Ok((self.ids.len() as u64, Some(Selection { job_ids: self.ids, filter })))
     }
 }
 
@@ -156,7 +132,7 @@ fn report(changed: u64, asked: u64, [done, states]: [&str; 2], out: &Output) -> 
     }
     ensure!(
         changed >= asked,
-        "{} left unchanged; only a {states} job can be {done}",
+        "{} left unchanged; only {states} jobs can be {done}",
         words::count(asked - changed, "job")
     );
     Ok(ExitCode::SUCCESS)
@@ -178,10 +154,9 @@ async fn warn_of_unknown(mut filter: ritmo_proto::Filter, client: &Client) {
     }
 }
 
-async fn list(filter: ritmo_proto::Filter, most: u64, client: &Client, out: &Output) -> Result<()> {
-    let mut request = ListRequest { filter: Some(filter), ..ListRequest::default() };
+async fn list(mut request: ListRequest, most: u64, client: &Client, out: &Output) -> Result<()> {
     let (mut documents, mut table) = (out.list("jobs"), Table::default());
-    let mut head = Some(["ID", "STATE", "TO", "BATCH", "CODE", "TEXT"].map(String::from));
+    let mut head = Some(HEAD.map(String::from));
     let mut left = most;
     let more = loop {
         // One job past the limit shows whether there are more; a page token does not.
@@ -212,71 +187,4 @@ async fn list(filter: ritmo_proto::Filter, most: u64, client: &Client, out: &Out
         warn(format!("These are the first {most}. For more, add --limit N or --all."));
     }
     Ok(())
-}
-
-fn row(job: Job) -> [String; 6] {
-    let state = job.state().word();
-    let code = job.attempts.last().map(answer).unwrap_or_default();
-    let message = job.message.unwrap_or_default();
-    let content = [&message.text, &message.media_url, &message.extra_json];
-    let content = content.into_iter().find(|part| !part.is_empty());
-    let content = content.map(|text| words::excerpt(text, 60)).unwrap_or_default();
-    [job.id, state, message.to, job.batch, code, content]
-}
-
-/// `400 invalid_recipient`.
-pub fn answer(attempt: &Attempt) -> String {
-    match attempt.status {
-        0 => attempt.code.clone(),
-        status if attempt.code == format!("http_{status}") => status.to_string(),
-        status => format!("{status} {}", attempt.code).trim_end().into(),
-    }
-}
-
-fn details(job: &Job) -> String {
-    let message = job.message.clone().unwrap_or_default();
-    let fields = [
-        ("id", job.id.clone()),
-        ("state", job.state().word()),
-        ("account", job.account.clone()),
-        ("batch", job.batch.clone()),
-        ("priority", Priority::ALL[message.priority().rank()].word()),
-        ("key", message.key),
-        ("created", words::time(job.created_at)),
-        ("updated", words::time(job.updated_at)),
-        ("not before", words::time(message.not_before)),
-        ("expires", words::time(message.expires_at)),
-        ("to", message.to),
-        ("text", message.text),
-        ("media", message.media_url),
-        ("extra", message.extra_json),
-    ];
-    let given = fields.into_iter().filter(|(_, value)| !value.is_empty());
-    let mut text = Table::default().lines(given.map(|(name, value)| [name.into(), value]));
-    if !job.attempts.is_empty() {
-        let head = ["ATTEMPTED", "WORKER", "OUTCOME", "CODE", "MESSAGE ID", "RETRIED BY"];
-        let rows = [head.map(String::from)].into_iter().chain(job.attempts.iter().map(attempt));
-        text += &format!("\n{}", Table::default().lines(rows));
-    }
-    if job.state() == JobState::Unknown {
-        let id = words::argument(&job.id);
-        text +=
-            &format!("\nIt may have arrived. To send it again all the same: ritmo jobs retry {id}");
-    }
-    text
-}
-
-fn attempt(attempt: &Attempt) -> [String; 6] {
-    let outcome = match attempt.outcome() {
-        Outcome::Unspecified => "under way".into(),
-        outcome => words::spaced(outcome.word()),
-    };
-    [
-        words::time(attempt.started_at),
-        attempt.worker.clone(),
-        outcome,
-        answer(attempt),
-        attempt.message_id.clone(),
-        attempt.retried_by.clone(),
-    ]
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod budgets;
+mod events;
 mod jobs;
 mod keys;
 mod output;
@@ -20,9 +21,14 @@ use self::output::Output;
 pub enum Command {
     /// Queue one message, or a CSV or JSONL file of them
     Send(Box<send::Send>),
-    /// List, show, retry and cancel jobs
+    /// List, show, retry, cancel and resolve jobs
     #[command(subcommand)]
     Jobs(jobs::Jobs),
+    /// Show what has happened to an account and its jobs
+    Events(events::Events),
+    /// Have an account's events posted to an address
+    #[command(subcommand)]
+    Webhooks(events::Webhooks),
     /// Show how each account is doing, and why its messages are late
     Status(status::Status),
     /// Stop all sending on an account's budget, fleet-wide, until `resume`
@@ -44,6 +50,8 @@ pub async fn run(command: Command, client: &Client, json: bool) -> Result<ExitCo
     let result = match command {
         Command::Send(send) => send.run(client, &out).await,
         Command::Jobs(jobs) => jobs.run(client, &out).await,
+        Command::Events(events) => events.run(client, &out).await,
+        Command::Webhooks(webhooks) => webhooks.run(client, &out).await,
         Command::Status(status) => status.run(client, &out).await,
         Command::Pause(which) => which.pause(client, &out).await,
         Command::Resume(resume) => resume.run(client, &out).await,

@@ -82,9 +82,18 @@ pub fn duration(seconds: f64) -> String {
 
 /// A time in this machine's zone, or nothing.
 pub fn time(time: Option<Timestamp>) -> String {
+    local_time(time, "%F %T%:z")
+}
+
+/// The same for a column of a table, without the year and the zone.
+pub fn short_time(time: Option<Timestamp>) -> String {
+    local_time(time, "%b %d %T")
+}
+
+fn local_time(time: Option<Timestamp>, format: &str) -> String {
     let time = time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
     let local = time.map(|time| time.to_zoned(TimeZone::system()));
-    local.map(|time| time.strftime("%F %T%:z").to_string()).unwrap_or_default()
+    local.map(|time| time.strftime(format).to_string()).unwrap_or_default()
 }
 
 /// `3/1s (provider), 500/1h (operator)`.
@@ -96,6 +105,12 @@ pub fn limits(budget: &BudgetStatus) -> String {
 /// `no worker` for `no_worker`.
 pub fn spaced(word: String) -> String {
     word.replace('_', " ")
+}
+
+/// A line for each name that has a value.
+pub fn fields<'a>(all: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let given = all.into_iter().filter(|(_, value)| !value.is_empty());
+    Table::default().lines(given.map(|(name, value)| [name.into(), value]))
 }
 
 /// Lines of cells in columns. Its columns only widen, so that it can be printed page by page.

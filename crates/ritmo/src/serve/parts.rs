@@ -247,6 +247,7 @@ fn settings(
         retention: config.outbox.retention,
         max_backlog: config.outbox.max_backlog,
         max_waiters: config.coordinator.max_waiters,
+        event_json: ritmo_api::documents::events::event_json,
     })
 }
 

@@ -1,6 +1,7 @@
 -- Halts: when an account, or one of its tokens, stops sending, and how it finds its way back.
 
 local constants = require('constants')
+local events = require('outbox.events')
 local suspects = require('outbox.suspects')
 
 local halts = {}
@@ -57,12 +58,17 @@ local function begin(outbox, scope, words, result, since)
   for other, halt in pairs(all) do
     if is_forgotten(outbox, other, halt) then all[other] = nil end
   end
-  if not all[scope] then
+  local is_new = not all[scope]
+  if is_new then
     all[scope] = { since = since or outbox.now }
     probe_in(outbox, all[scope], costly_wait(outbox, all[scope].since))
   end
-  local answer = result.status > 0 and 'HTTP ' .. result.status or 'no answer'
-  all[scope].reason = words .. ' (' .. answer .. (result.code ~= '' and ', ' .. result.code or '') .. ')'
+  if result then
+    local answer = result.status > 0 and 'HTTP ' .. result.status or 'no answer'
+    words = words .. ' (' .. answer .. (result.code ~= '' and ', ' .. result.code or '') .. ')'
+  end
+  all[scope].reason = words
+  if is_new then events.halted(outbox, words) end
 end
 
 local function refuse_token(outbox, result)
@@ -73,6 +79,7 @@ local function note_success(outbox, attempt, result)
   local record = outbox.record
   record.failures, record.sent_at = 0, outbox.now
   if attempt.trial then record.halts[result.token], record.halts[WHOLE_ACCOUNT], outbox.news = nil, nil, true end
+  if record.told_halted and not halts.of_token(outbox, result.token) then events.resumed(outbox) end
   if record.doubt > 0 and not record.halts[WHOLE_ACCOUNT] then
     record.doubt = math.max(0, record.doubt - DOUBT_PER_SUCCESS)
     if record.doubt == 0 then record.doubtful_since = nil end
@@ -145,6 +152,23 @@ function halts.end_all(outbox)
   suspects.end_spell(outbox)
   record.halts, record.failures, record.doubt, record.doubtful_since = {}, 0, 0, nil
   outbox.changed, outbox.news = true, true
+  events.resumed(outbox)
+end
+
+local DISCONNECTED = 'the provider says that the instance is disconnected'
+
+function halts.disconnect(outbox)
+  begin(outbox, WHOLE_ACCOUNT, DISCONNECTED)
+end
+
+-- Ends a halt that only a disconnect stands behind. Any other gets its next probe now.
+function halts.reconnect(outbox)
+  local all = outbox.record.halts
+  local halt = all[WHOLE_ACCOUNT]
+  if not halt then return end
+  if halt.reason ~= DISCONNECTED then return not halt.trial and step_now(outbox, halt) end
+  all[WHOLE_ACCOUNT], outbox.news = nil, true
+  if not next(all) then events.resumed(outbox) end
 end
 
 return halts

@@ -46,6 +46,7 @@ function jobs.add(outbox, id, key, batch, message, size, created)
     notes = message.not_before and { not_before = message.not_before } or false,
   }
   gather(outbox, 'ZADD', keys.recipients(outbox), '0', job.to .. id)
+  outbox.loaded[id] = job
   jobs.save(outbox, job)
   return job
 end
@@ -57,6 +58,7 @@ function jobs.origin(job)
 end
 
 -- Holds `not_before`, `cancelled`, `retried_by`, `retry_id`, and the `refusals` of `outbox.blame`.
+-- `outbox.receipts` adds `receipts` and `early`, and a person's verdict `resolved_by`.
 function jobs.notes(job)
   job.notes = job.notes or {}
   return job.notes
@@ -75,12 +77,14 @@ function jobs.fetch(outbox, ids)
 end
 
 function jobs.load(outbox, id)
-  if outbox.loaded[id] == nil then jobs.fetch(outbox, { id }) end
+  local job = outbox.loaded[id]
+  if job ~= nil then return job end
+  jobs.fetch(outbox, { id })
   return outbox.loaded[id]
 end
 
 function jobs.save(outbox, job)
-  outbox.loaded[job.id], outbox.saved[job.id], outbox.changed = job, job, true
+  outbox.saved[job.id], outbox.changed = job, true
 end
 
 -- Adds the saved jobs to a list of keys and values.

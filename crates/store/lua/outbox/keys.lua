@@ -7,7 +7,9 @@ local DIGIT = { '1', '2', '3', '4', '5', '6', '7' }
 -- Lua hashes every string that it builds, so a name that many jobs share is built once a call.
 local function one(word)
   return function(outbox)
-    local name = outbox.names[word] or outbox.key .. ':' .. word
+    local name = outbox.names[word]
+    if name then return name end
+    name = outbox.key .. ':' .. word
     outbox.names[word] = name
     return name
   end
@@ -19,8 +21,11 @@ local function by_number(word)
   for number, digit in ipairs(DIGIT) do families[number] = ':' .. word .. ':' .. digit end
   return function(outbox, number, batch)
     local family = families[number]
-    local names = outbox.names[family] or { [''] = outbox.key .. family }
-    local name = names[batch or ''] or names[''] .. ':' .. batch
+    local names = outbox.names[family]
+    local name = names and names[batch or '']
+    if name then return name end
+    names = names or { [''] = outbox.key .. family }
+    name = names[batch or ''] or names[''] .. ':' .. batch
     outbox.names[family], names[batch or ''] = names, name
     return name
   end
@@ -49,5 +54,11 @@ keys.leases = one('leases') -- jobs being sent, by the end of their lease
 keys.out = by_name('out') -- hash: a worker's open attempts to their job, session and start
 keys.session = by_name('session') -- a worker's newest session; claims for an older one are refused
 keys.dropped = by_name('dropped') -- a claim whose reply was lost, and which must not run late
+
+keys.events = one('events') -- stream: see `outbox.events`
+keys.webhook = one('webhook') -- the address and secret of the account's webhook
+keys.message_ids = one('message_ids') -- hash: the digest of a provider's message id to its job's id
+keys.early = one('early') -- hash: such a digest to the receipts that no job has yet
+keys.early_times = one('early_times') -- those digests, by when their last receipt came
 
 return keys

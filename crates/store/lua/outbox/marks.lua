@@ -4,6 +4,8 @@
 -- and an outbox that is behind it is held. Sends are counted apart from people's changes, so that new
 -- jobs cannot cover up lost claims before a worker has been heard.
 
+local events = require('outbox.events')
+
 local marks = {}
 
 -- More jobs than can have been lost, so that no id is given twice.
@@ -14,6 +16,7 @@ function marks.hold(outbox)
   if record.held then return end
   record.held, record.went_back_at, record.last_id = true, outbox.now, math.max(record.last_id, outbox.now) + LOST_IDS
   outbox.changed, outbox.news = true, true
+  events.halted(outbox, 'Redis has gone back in time, so the jobs are held')
 end
 
 function marks.check(outbox, known)
@@ -36,6 +39,7 @@ function marks.go_on(outbox)
   if not outbox.record.held then return end
   marks.begin(outbox)
   outbox.news = true
+  if not next(outbox.record.halts) then events.resumed(outbox) end
 end
 
 return marks

@@ -1,7 +1,8 @@
 -- Moves jobs into and out of the queue. Only the head of a line is ready, in the set of its batch,
 -- and batches with ready jobs take turns.
 
-local state = require('constants').state
+local constants = require('constants')
+local events = require('outbox.events')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local lines = require('outbox.lines')
@@ -9,12 +10,12 @@ local writes = require('outbox.writes')
 
 local queue = {}
 
-local call, gather = writes.call, writes.gather
+local state, call, gather = constants.state, writes.call, writes.gather
 
--- Has upkeep run no later than `time`.
-function queue.remind(outbox, time)
-  if time < outbox.record.upkeep_at then outbox.record.upkeep_at, outbox.news = time, true end
-end
+local ENDED = {}
+for name, its_state in pairs(state) do ENDED[its_state] = constants.event['JOB_' .. name] end
+
+queue.remind = require('outbox.remind')
 
 function queue.schedule(outbox, key, job, time)
   gather(outbox, 'ZADD', key, time == outbox.now and outbox.now_digits or writes.digits(time), job.id)
@@ -61,10 +62,9 @@ function queue.finish(outbox, job, new)
   local head = job.due > 0 and lines.leave(outbox, job)
   -- An upgrade joins the lines of one person's two numbers, each of which may have had a job under way.
   if head and head.state == state.QUEUED then queue.make_ready(outbox, head) end
-  if jobs.FINISHED[new] then
-    gather(outbox, 'ZADD', keys.ended(outbox, new), outbox.now_digits, job.id)
-    queue.remind(outbox, outbox.now + outbox.record.retention)
-  end
+  if jobs.FINISHED[new] then gather(outbox, 'ZADD', keys.ended(outbox, new), outbox.now_digits, job.id) end
+  -- The event also has upkeep run once the retention has passed.
+  events.of_job(outbox, job, ENDED[new])
   jobs.set_state(outbox, job, new)
 end
 

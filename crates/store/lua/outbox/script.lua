@@ -7,9 +7,11 @@
 -- alone, or that it `needs_upgrade`.
 
 local constants = require('constants')
+local events = require('outbox.events')
 local format_1 = require('outbox.format_1')
 local jobs = require('outbox.jobs')
 local marks = require('outbox.marks')
+local webhook = require('outbox.webhook')
 local writes = require('outbox.writes')
 
 local script = {}
@@ -29,6 +31,8 @@ local function new_record(now)
     failures = 0, doubt = 0,
     halts = {}, -- by token fingerprint, or '*' for the whole account
     unanswered = {}, -- by coordinator: see `outbox.obstacles`
+    event_time = 0, event_count = 0, events_gone = 0, -- see `outbox.events`
+    followed_until = 0, -- until then, coordinators are told of new events
     retention = 0, upkeep_at = constants.NEVER,
   }
 end
@@ -52,11 +56,17 @@ local function commit(outbox, request)
   local strings, ready = outbox.strings, outbox.record.ready
   jobs.pack_saved(outbox, strings)
   writes.send_all(outbox)
+  -- Those who follow an outbox before it exists have had nowhere to say so.
+  local is_followed = events.write(outbox) or outbox.is_new
+  local webhook_due = webhook.is_due(outbox)
   redis.call('MSET', outbox.key, cmsgpack.pack(outbox.record), unpack(strings))
   local news = outbox.news or outbox.recall or #outbox.lost > 0
   for rank = 1, #ready do news = news or (ready[rank] > 0 and outbox.was_ready[rank] == 0) end
-  if news then
-    local hint = { account = request.account, caller = request.caller, recall = outbox.recall, lost = outbox.lost }
+  if news or is_followed or webhook_due then
+    local hint = {
+      account = request.account, caller = request.caller, recall = outbox.recall, lost = outbox.lost,
+      jobs = news, events = is_followed, webhook = webhook_due,
+    }
     redis.call('PUBLISH', constants.OUTBOX_CHANNEL, cmsgpack.pack(hint))
   end
 end

@@ -2,9 +2,13 @@
 
 local constants = require('constants')
 local attempts = require('outbox.attempts')
+local early = require('outbox.early')
+local events = require('outbox.events')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
+local message_ids = require('outbox.message_ids')
 local queue = require('outbox.queue')
+local receipts = require('outbox.receipts')
 local suspects = require('outbox.suspects')
 local writes = require('outbox.writes')
 
@@ -23,12 +27,13 @@ local function forget(outbox, job)
       return writes.gather(outbox, 'ZADD', keys.ended(outbox, state.SENT), outbox.now_digits, job.id)
     end
   end
+  message_ids.forget(outbox, job)
   jobs.delete(outbox, job)
 end
 
 local function lapse(outbox, job)
   local list = attempts.of(job)
-  attempts.settle(outbox, job, {
+  receipts.settle(outbox, job, {
     attempt = list[#list].id, outcome = constants.outcome.UNKNOWN, status = 0, code = 'lease_ran_out', message_id = '',
     lapsed = true,
   })
@@ -69,6 +74,8 @@ function upkeep.run(outbox, retention, room)
   sweep(keys.delayed(outbox, rank.NORMAL), wake)
   sweep(keys.delayed(outbox, rank.BULK), wake)
   for finished in pairs(jobs.FINISHED) do sweep(keys.ended(outbox, finished), forget, retention, FORGET_TOGETHER) end
+  events.trim(outbox, room)
+  early.trim(outbox, room)
   -- Every coordinator's timer is due by now, so the next time is no news.
   outbox.news = news
 end

@@ -12,7 +12,7 @@ use crate::{Store, StoreError, link::Primary, script::Script};
 /// What the outboxes of one store share.
 pub(crate) struct Outboxes {
     /// Tells this store from those of other coordinators.
-    caller: String,
+    pub(super) caller: String,
     /// By account, the newest mark that is known to have been durable.
     marks: Mutex<HashMap<String, Mark>>,
     pub(super) steps: Steps,
@@ -62,6 +62,12 @@ pub struct News {
     pub recall: bool,
     /// Attempts that never reached their worker, whose permits are unused.
     pub lost: Vec<String>,
+    /// Dispatchers should look again.
+    pub jobs: bool,
+    /// There are new events, and some coordinator follows them.
+    pub events: bool,
+    /// Events wait for the webhook, and no coordinator has the turn.
+    pub webhook: bool,
 }
 
 impl Store {

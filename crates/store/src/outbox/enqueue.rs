@@ -96,7 +96,7 @@ fn digest(message: &Message) -> [u8; 12] {
 }
 
 /// To the scripts, 0 means no time.
-fn epoch_millis(time: Timestamp) -> i64 {
+pub(super) fn epoch_millis(time: Timestamp) -> i64 {
     (time.seconds.saturating_mul(1000) + i64::from(time.nanos / 1_000_000)).max(1)
 }
 

@@ -1,4 +1,4 @@
-//! Reads, retries and cancels jobs.
+//! Finds and reads jobs.
 
 use std::{
     sync::LazyLock,
@@ -6,25 +6,22 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::future::try_join_all;
 use prost::Message as _;
 use prost_types::Timestamp;
 use ritmo_proto::{Attempt, Job, JobState, Message};
 use serde::{Deserialize, Serialize};
 
-use super::{Outbox, Writes};
+use super::{Outbox, enqueue::epoch_millis, receipts::Facts};
 use crate::{
     StoreError, keys,
     script::{Script, WhenFull},
 };
 
 /// The jobs that one call reads or changes.
-pub(crate) const PAGE: usize = 50;
+pub(super) const PAGE: usize = 50;
 
 static READ: LazyLock<Script> =
     LazyLock::new(|| Script::new("read", "outbox.scripts.read", WhenFull::Runs));
-static EDIT: LazyLock<Script> =
-    LazyLock::new(|| Script::new("edit", "outbox.scripts.edit", WhenFull::Runs));
 
 /// Which jobs of an account. An empty field matches all.
 #[derive(Debug, Clone, Copy, Default)]
@@ -33,85 +30,92 @@ pub struct Pick<'a> {
     pub batch: &'a str,
     /// In plain form.
     pub to: &'a str,
+    pub key: &'a str,
+    pub message_id: &'a str,
+    /// Queued at this time or later.
+    pub since: Option<Timestamp>,
+    /// Queued before this time.
+    pub until: Option<Timestamp>,
 }
 
 /// One page of a [`Pick`]: the jobs among `ids`, or with none, those that follow `after`.
 #[derive(Serialize)]
-struct Selection<'a> {
+pub(super) struct Selection<'a> {
     states: Vec<i32>,
     batch: &'a str,
     to: Option<String>,
-    after: String,
+    key: Option<&'a str>,
+    message_id: Option<&'a str>,
+    since: Option<i64>,
+    before: Option<i64>,
+    /// Only jobs whose state has changed since this time.
+    pub changed_since: Option<u64>,
+    newest_first: bool,
+    after: Option<String>,
     ids: Vec<String>,
+    most: usize,
 }
 
 impl<'a> Pick<'a> {
-    fn page(&self, after: u64, numbers: &[u64]) -> Selection<'a> {
+    pub(super) fn page(&self, after: u64, numbers: &[u64]) -> Selection<'a> {
         let wanted = |state: &JobState| self.states.is_empty() || self.states.contains(state);
         let states = (1..).map_while(|state| JobState::try_from(state).ok()).filter(wanted);
         Selection {
             states: states.map(Into::into).collect(),
             batch: self.batch,
             to: (!self.to.is_empty()).then(|| keys::recipient(self.to)),
-            after: after.to_string(),
+            key: Some(self.key).filter(|key| !key.is_empty()),
+            message_id: Some(self.message_id).filter(|id| !id.is_empty()),
+            since: self.since.map(epoch_millis),
+            before: self.until.map(epoch_millis),
+            changed_since: None,
+            newest_first: false,
+            after: (after > 0).then(|| after.to_string()),
             ids: numbers.iter().map(ToString::to_string).collect(),
+            most: PAGE,
         }
+    }
+
+    pub(super) fn newest(&self, below: Option<u64>, most: usize) -> Selection<'a> {
+        let (after, most) = (below.map(|number| number.to_string()), most.clamp(1, PAGE));
+        Selection { newest_first: true, after, most, ..self.page(0, &[]) }
     }
 }
 
-/// What a person asks to be done with jobs.
-#[derive(Debug, Clone, Copy, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Edit<'a> {
-    Retry { by: &'a str, request_id: &'a str },
-    Cancel,
-}
-
-#[derive(Serialize)]
-struct PageEdit<'a> {
-    edit: Edit<'a>,
-    pick: Selection<'a>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
-pub struct Edited {
-    pub changed: u64,
-    /// Jobs that were being sent, and so are cancelled only if they come back unsent.
-    pub sending: Vec<u64>,
-    after: Option<u64>,
+#[derive(Deserialize)]
+pub(super) struct Page {
+    pub jobs: Vec<StoredJob>,
+    pub after: Option<u64>,
 }
 
 #[derive(Deserialize)]
-struct Page {
-    jobs: Vec<StoredJob>,
-    after: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct StoredJob {
-    id: String,
+pub(super) struct StoredJob {
+    pub id: String,
     batch: String,
-    body: Bytes,
+    pub body: Bytes,
     state: i32,
     created: u64,
     updated: u64,
     spent: u32,
-    attempts: Vec<StoredAttempt>,
+    pub attempts: Vec<StoredAttempt>,
+    pub receipts: Option<Facts>,
+    resolved_by: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct StoredAttempt {
-    started: u64,
-    ended: u64,
+pub(super) struct StoredAttempt {
+    pub id: String,
+    pub started: u64,
+    pub ended: u64,
     worker: String,
-    outcome: i32,
+    pub outcome: i32,
     status: u32,
     code: String,
     message_id: String,
     retried_by: String,
 }
 
-fn timestamp(epoch_millis: u64) -> Option<Timestamp> {
+pub(super) fn timestamp(epoch_millis: u64) -> Option<Timestamp> {
     (epoch_millis > 0)
         .then(|| (SystemTime::UNIX_EPOCH + Duration::from_millis(epoch_millis)).into())
 }
@@ -141,6 +145,16 @@ impl Outbox {
         self.read(pick.page(after, &[])).await
     }
 
+    /// Up to `most` of the picked jobs whose numbers are below `below`, newest first, and where to go on.
+    pub async fn list_newest(
+        &self,
+        pick: Pick<'_>,
+        below: Option<u64>,
+        most: usize,
+    ) -> Result<(Vec<Job>, Option<u64>), StoreError> {
+        self.read(pick.newest(below, most)).await
+    }
+
     pub async fn get(&self, number: u64) -> Result<Option<Job>, StoreError> {
         Ok(self.get_many(&[number]).await?.pop())
     }
@@ -158,9 +172,14 @@ impl Outbox {
         Ok(jobs)
     }
 
+    pub(super) async fn read_stored(&self, selection: Selection<'_>) -> Result<Page, StoreError> {
+        Ok(self.run(&READ, &selection, &[]).await?.0)
+    }
+
     async fn read(&self, selection: Selection<'_>) -> Result<(Vec<Job>, Option<u64>), StoreError> {
-        let (Page { jobs, after }, _) = self.run(&READ, &selection, &[]).await?;
+        let Page { jobs, after } = self.read_stored(selection).await?;
         let job = |it: StoredJob| {
+            let receipts = it.receipts.unwrap_or_default();
             Ok(Job {
                 id: self.job_id(&it.id),
                 account: self.account.clone(),
@@ -171,36 +190,13 @@ impl Outbox {
                 updated_at: timestamp(it.updated),
                 attempts: it.attempts.into_iter().map(Into::into).collect(),
                 attempts_spent: it.spent,
+                delivered_at: receipts.delivered.and_then(timestamp),
+                read_at: receipts.read.and_then(timestamp),
+                undeliverable_at: receipts.undeliverable.and_then(timestamp),
+                undeliverable_code: receipts.code.unwrap_or_default(),
+                resolved_by: it.resolved_by.unwrap_or_default(),
             })
         };
         Ok((jobs.into_iter().map(job).collect::<Result<_, StoreError>>()?, after))
-    }
-
-    /// Changes the picked jobs durably: those among `numbers`, or all if there are none.
-    pub async fn edit(
-        &self,
-        edit: Edit<'_>,
-        pick: Pick<'_>,
-        numbers: &[u64],
-    ) -> Result<Edited, StoreError> {
-        // A cancel is worth trying even on a Redis that may not keep it.
-        if matches!(edit, Edit::Retry { .. }) {
-            self.can_confirm().await?;
-        }
-        let (mut chunks, mut writes) = (numbers.chunks(PAGE), Vec::new());
-        let mut all = Edited { after: numbers.is_empty().then_some(0), ..Edited::default() };
-        while let Some(pick) = chunks
-            .next()
-            .map(|chunk| pick.page(0, chunk))
-            .or_else(|| Some(pick.page(all.after?, &[])))
-        {
-            let (page, written): (Edited, _) =
-                self.run(&EDIT, &PageEdit { edit, pick }, &[]).await?;
-            (all.after, all.changed) = (page.after, all.changed + page.changed);
-            all.sending.extend(page.sending);
-            writes.push(written);
-        }
-        try_join_all(writes.into_iter().map(Writes::confirm)).await?;
-        Ok(all)
     }
 }

@@ -3,29 +3,35 @@
 //! Requests and replies travel as MessagePack, so the types here are also the scripts' layouts.
 
 mod call;
+mod edit;
 mod enqueue;
+mod events;
 mod jobs;
 mod lifetime;
+mod receipts;
 mod step;
 mod steps;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod upgrade;
+mod webhook;
 
 use std::{fmt, str::FromStr, sync::LazyLock, time::Duration};
 
 pub(crate) use call::Outboxes;
 pub use call::{News, Writes};
+pub use edit::{Edit, Edited};
 pub use enqueue::{Admission, Admit};
-pub(crate) use jobs::PAGE;
-pub use jobs::{Edit, Edited, Pick};
+pub use events::{After, EventPage, FOLLOW_LASTS, Happenings, Position};
+pub use jobs::Pick;
 use ritmo_core::{Invalid, bounds};
 use serde::{Deserialize, Serialize};
 pub use step::{
     Claim, Claimed, Dispatch, Dispatched, Dropped, Offer, OpenAttempt, Rank, Session, Settlement,
 };
 pub use tally::Tally;
+pub use webhook::{Posted, Progress, Receiver, Turn, WEBHOOK_LEASE};
 
 use crate::{
     Store, StoreError, keys,

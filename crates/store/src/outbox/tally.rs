@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 use ritmo_proto::Counts;
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Offer, Outbox};
+use super::{Millis, Offer, Outbox, Progress};
 use crate::{
     StoreError,
     script::{Script, WhenFull},
@@ -36,6 +36,7 @@ pub struct Tally {
     pub held: bool,
     /// The [`ritmo_proto::Cause`] that a coordinator gave last.
     pub obstacle: i32,
+    pub webhook: Option<Progress>,
 }
 
 impl Tally {

@@ -41,7 +41,7 @@ pub struct Account {
     pub budget: BudgetId,
     pub mean_bulk_gap: Duration,
     /// Empty until a worker has named it.
-    pub(crate) instance: String,
+    pub instance: String,
     /// Its `budget` name.
     pub(crate) named: Option<BudgetId>,
     /// Its latest token, as the budget that the token would have by itself.

@@ -181,6 +181,10 @@ impl Outbox for FakeCoordinator {
         Err(Status::unimplemented(""))
     }
 
+    async fn resolve(&self, _: Request<ResolveRequest>) -> WorkAnswer<ResolveResponse> {
+        Err(Status::unimplemented(""))
+    }
+
     async fn cancel(&self, _: Request<CancelRequest>) -> WorkAnswer<CancelResponse> {
         Err(Status::unimplemented(""))
     }

@@ -3,15 +3,16 @@
 -- The request is a `Dispatch` of `src/outbox/step.rs`, and the reply a `Dispatched`.
 
 local outcome = require('constants').outcome
-local attempts = require('outbox.attempts')
 local claims = require('outbox.claims')
 local halts = require('outbox.halts')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local marks = require('outbox.marks')
 local obstacles = require('outbox.obstacles')
+local receipts = require('outbox.receipts')
 local script = require('outbox.script')
 local upkeep = require('outbox.upkeep')
+local webhook = require('outbox.webhook')
 local writes = require('outbox.writes')
 
 -- The jobs that upkeep may touch in one call, shared among its accounts.
@@ -23,7 +24,7 @@ local FENCE_LASTS = '3600'
 local function settle(outbox, result)
   if result.job == '' then halts.judge_probe(outbox, result) end
   local job = result.job ~= '' and jobs.load(outbox, result.job)
-  local attempt = job and attempts.settle(outbox, job, result)
+  local attempt = job and receipts.settle(outbox, job, result)
   if not attempt then return false end
   halts.judge_send(outbox, attempt, result)
   if result.lost then outbox.lost[#outbox.lost + 1] = attempt.id end
@@ -79,6 +80,8 @@ return script.of(function(outbox, step, call)
   upkeep.run(outbox, step.retention, math.ceil(UPKEEP_ROOM / #call.keys))
   reply.claimed = step.claim and claims.take(outbox, step.claim) or {}
   if #reply.ended + #reply.claimed > 0 then marks.advance(outbox, 'sends') end
+  -- The commit calls for a coordinator to post, in case the last call was lost.
+  if webhook.is_due(outbox) then outbox.changed = true end
 
   if step.obstacle then obstacles.note(outbox, step.obstacle) end
   reply.unanswered_elsewhere = obstacles.share_unanswered(outbox, step.unanswered)

@@ -6,6 +6,7 @@ local keys = require('outbox.keys')
 local obstacles = require('outbox.obstacles')
 local script = require('outbox.script')
 local suspects = require('outbox.suspects')
+local webhook = require('outbox.webhook')
 local writes = require('outbox.writes')
 
 local state = constants.state
@@ -40,5 +41,6 @@ return script.of(function(outbox, request)
     states = count_states(outbox, request.batch), due = due, oldest_wait = outbox.now - oldest,
     sent_lately = sent_since(outbox, lately)[1], sent_in_backlog = sent_since(outbox, math.max(lately, oldest)),
     offers = offers, held = outbox.record.held or false, obstacle = obstacles.latest(outbox),
+    webhook = webhook.progress(outbox),
   }
 end)

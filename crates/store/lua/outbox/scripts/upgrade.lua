@@ -8,6 +8,7 @@ local format_1 = require('outbox.format_1')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local lines = require('outbox.lines')
+local message_ids = require('outbox.message_ids')
 local queue = require('outbox.queue')
 local script = require('outbox.script')
 local writes = require('outbox.writes')
@@ -38,6 +39,7 @@ local function move_attempts(outbox, prefix, old, job)
       trial = it.trial, lapsed = it.lapsed, outcome = it.outcome or 0, status = it.status or 0, code = it.code or '',
       message_id = it.message_id or '',
     })
+    message_ids.add(outbox, job, it.message_id or '')
     if (not it.outcome or it.lapsed) and redis.call('HDEL', prefix .. 'out:' .. it.worker, it.id) == 1 then
       local entry = string.format('%s %d %d', job.id, it.session, it.started)
       gather(outbox, 'HSET', keys.out(outbox, it.worker), it.id, entry)

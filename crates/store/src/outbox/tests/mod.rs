@@ -2,10 +2,13 @@
 
 mod attempts;
 mod blame;
+mod events;
 mod format;
 mod halts;
 mod marks;
 mod queue;
+mod receipts;
+mod search;
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -68,6 +71,12 @@ fn message(to: &str, text: &str) -> Message {
 
 fn bulk(to: &str, text: &str) -> Message {
     Message { priority: Priority::Bulk.into(), ..message(to, text) }
+}
+
+fn ending(claimed: &Claimed, outcome: Outcome, message_id: &str) -> Settlement {
+    let (job, attempt, token) = (claimed.job.clone(), claimed.attempt.clone(), "token".into());
+    let (outcome, message_id) = (outcome.into(), message_id.into());
+    Settlement { job, attempt, outcome, message_id, token, ..Settlement::default() }
 }
 
 fn number(job_id: &str) -> u64 {
@@ -133,10 +142,7 @@ impl Shop {
     }
 
     async fn settle(&self, claimed: &Claimed, outcome: Outcome) {
-        let (job, attempt, token) = (claimed.job.clone(), claimed.attempt.clone(), "token".into());
-        let outcome = outcome.into();
-        self.store(vec![Settlement { job, attempt, outcome, token, ..Settlement::default() }])
-            .await;
+        self.store(vec![ending(claimed, outcome, "")]).await;
     }
 
     /// Claims the next job and ends it. Returns its text.

@@ -94,7 +94,12 @@ async fn a_cancelled_job_that_was_being_sent_does_not_come_back() {
     shop.enqueue("x", &Vec::from_iter((0..120).map(|n| message("1", &n.to_string())))).await;
     shop.enqueue("y", &[message("1", "other batch")]).await;
     let job = shop.claim().await.unwrap();
-    let pick = Pick { states: &[JobState::Queued, JobState::Sending], batch: "x", to: "" };
+    let pick = Pick {
+        states: &[JobState::Queued, JobState::Sending],
+        batch: "x",
+        to: "",
+        ..Pick::default()
+    };
     assert_eq!(shop.edit(Edit::Cancel, pick, &[]).await, 119);
     shop.settle(&job, Outcome::Throttled).await;
     assert_eq!(shop.drain().await, ["other batch"]);
@@ -193,7 +198,10 @@ async fn jobs_are_listed_by_state_batch_and_recipient_across_pages() {
     shop.claim_as(up_to(61)).await;
     for (pick, expected) in [
         (Pick { states: &[JobState::Sending], ..Pick::default() }, [&x[..60], &y[..1]].concat()),
-        (Pick { states: &[JobState::Queued], batch: "x", to: "" }, x[60..].to_vec()),
+        (
+            Pick { states: &[JobState::Queued], batch: "x", to: "", ..Pick::default() },
+            x[60..].to_vec(),
+        ),
         (Pick { to: "one", ..Pick::default() }, y.clone()),
         (Pick::default(), [x.clone(), y.clone()].concat()),
     ] {
