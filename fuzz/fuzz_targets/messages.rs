@@ -25,9 +25,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             assert_eq!(message::recipient(&plain), Ok(plain));
         }
     }
+    let written = message.to.clone();
     if message::normalize(&mut message).is_ok() {
-        let id = message.to.strip_prefix("group:").map(|id| id.replacen('-', "", 1));
-        assert!(id.as_ref().unwrap_or(&message.to).bytes().all(|byte| byte.is_ascii_digit()));
+        assert!(message.to.bytes().all(|byte| byte.is_ascii_graphic()));
+        assert_eq!(message::identity_of_written(&written), message::identity(&message.to));
         let mut again = message.clone();
         assert!(message::normalize(&mut again).is_ok() && again == message);
     }

@@ -8,6 +8,7 @@
 
 mod access;
 mod accounts;
+mod answers;
 mod backups;
 mod bounds;
 mod budgets;
@@ -30,6 +31,7 @@ mod order;
 mod outcomes;
 mod permits;
 mod private_redis;
+mod providers;
 mod proxy;
 mod proxy_answers;
 mod proxy_retries;

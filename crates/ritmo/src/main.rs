@@ -6,6 +6,7 @@ mod config;
 mod demo;
 mod private_redis;
 mod sandbox;
+mod saved_answer;
 mod sealing_key;
 mod serve;
 mod signals;
@@ -59,7 +60,12 @@ enum Command {
     #[command(flatten)]
     Client(Box<client_commands::Command>),
     /// Check the config, the tokens, Redis and the coordinators, without calling a provider
-    Check(DataDir),
+    Check {
+        #[command(flatten)]
+        data_dir: DataDir,
+        #[command(flatten)]
+        answer: saved_answer::AnswerArgs,
+    },
     /// Save the private Redis to a file, whether or not `ritmo up` is running
     Backup(BackupArgs),
     /// Replace the private Redis's data with a backup, whose jobs are held until `ritmo resume`
@@ -85,12 +91,12 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
     let variables = config::variables();
     let mut config = match command {
         // `check` reports a bad config as a finding, and the demo brings its own.
-        Command::Check(_) | Command::Demo => Config::quiet(),
+        Command::Check { .. } | Command::Demo => Config::quiet(),
         _ => Config::load(file, &variables)?,
     };
     let service = match command {
         Command::Coordinator | Command::Worker | Command::Proxy => format!("ritmo-{name}"),
-        Command::Client(_) | Command::Check(_) | Command::Backup(_) | Command::Restore(_) => {
+        Command::Client(_) | Command::Check { .. } | Command::Backup(_) | Command::Restore(_) => {
             "ritmo-cli".into()
         }
         Command::Up(_) | Command::Demo | Command::Sandbox(_) => "ritmo".into(),
@@ -107,7 +113,10 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
             Command::Worker => serve::serve(&config, Parts { worker: true, ..none }).await,
             Command::Proxy => serve::serve(&config, Parts { proxy: true, ..none }).await,
             Command::Client(command) => call(&config, *command, name, json).await,
-            Command::Check(data_dir) => check::run(file, &variables, &data_dir, json).await,
+            Command::Check { answer, .. } if answer.is_given() => {
+                answer.explain(&Config::load(file, &variables)?, json)
+            }
+            Command::Check { data_dir, .. } => check::run(file, &variables, &data_dir, json).await,
             Command::Backup(args) => args.back_up(&config, json).await,
             Command::Restore(args) => args.restore(&config, json).await,
             Command::Demo => demo::run(json).await,

@@ -108,8 +108,8 @@ local function weigh_halt(outbox, job)
 end
 
 local function is_disbelieved(outbox, result)
-  -- Without a status, Ritmo itself could not make the request.
-  if result.status == 0 then return false end
+  -- The job would be sent again, and only a 4xx rules out a delivery whatever the rule.
+  if result.status < 400 or result.status >= 500 then return false end
   outbox.record.rejections = (outbox.record.rejections or 0) + 1
   return outbox.record.rejections > REJECTIONS_BELIEVED
 end

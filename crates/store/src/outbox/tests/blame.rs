@@ -164,6 +164,10 @@ async fn a_rule_that_rejects_every_message_costs_twenty_jobs() {
     shop.enqueue("", &numbered(0..50)).await;
     shop.run(100, 400, |now, _| if now < 60.0 { Rejected } else { Sent }).await;
     assert_eq!(shop.totals().await, (0, 30, 20));
+
+    shop.enqueue("", &numbered(50..80)).await;
+    let tries = shop.run(30, 200, |_, _| Rejected).await;
+    assert_eq!(tries.len(), 30, "a 2xx may have been delivered, whatever a rule says");
 }
 
 #[tokio::test]

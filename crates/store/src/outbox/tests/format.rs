@@ -6,6 +6,9 @@
 //!
 //! `format-1-lines.rdb` holds 150 queued jobs to three people in turn, whose texts count from 0. The first
 //! was cancelled and retried, and so stands last in its line.
+//!
+//! `format-1-spellings.rdb` holds six queued jobs, whose texts count from 0: four to one Brazilian mobile, without
+//! and with its ninth digit in turn, one to `+44 0161 496 0000`, and one to a number that is too short.
 
 use super::*;
 
@@ -62,6 +65,26 @@ async fn an_upgrade_that_is_killed_after_any_call_keeps_every_job_and_each_perso
         let left = shop.redis.query::<Vec<String>>(&["KEYS", "ritmo:v1:outbox:{shop}:*"]);
         assert_eq!(left.unwrap(), [""; 0]);
     }
+}
+
+#[tokio::test]
+async fn one_persons_two_numbers_in_format_1_become_one_line_and_are_still_found() {
+    let redis = Redis::with(&[]);
+    redis.load(include_bytes!("format-1-spellings.rdb"));
+    test_clock::store(&redis).upgrade().await.unwrap();
+    let mut shop = Shop::on(redis);
+    shop.enqueue("", &[message("553188880001", "new")]).await;
+
+    for (to, jobs) in
+        [("553188880001", 5), ("5531988880001", 5), ("441614960000", 1), ("id:55999990001", 1)]
+    {
+        let (found, _) = shop.outbox.list(Pick { to, ..Pick::default() }, 0).await.unwrap();
+        assert_eq!(found.len(), jobs, "{to}");
+    }
+    let heads = shop.claim_as(up_to(9)).await;
+    assert_eq!(Vec::from_iter(heads.iter().map(text)), ["0", "4", "5"]);
+    shop.settle(&heads[0], Outcome::Sent).await;
+    assert_eq!(shop.drain().await, ["1", "2", "3", "new"]);
 }
 
 #[tokio::test]
