@@ -109,6 +109,12 @@ check-examples: prerequisites examples/node/node_modules ## Run every example ag
 	cargo build --locked -p ritmo -p ritmo-example
 	examples/check
 
+.PHONY: check-api
+check-api: prerequisites ## Try the HTTP API with schemathesis, and the Meta stand-in's webhooks with pywa
+	scripts/tools pip:tests/api/requirements.txt
+	cargo build --locked -p ritmo
+	.tools/venv/bin/pytest -v -p no:cacheprovider tests/api
+
 .PHONY: grpc-reference
 grpc-reference: ## Write docs/grpc.md from the comments in proto/; `make test` checks that it is current
 	cargo run --quiet --locked -p ritmo-grpc-reference >target/grpc.md

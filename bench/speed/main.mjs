@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { choose, count, options } from '../lib/options.mjs'
 import { readResults, saveResult } from '../lib/results.mjs'
 import { markdownTable, redisServer, target } from '../lib/rig.mjs'
+import { http, status } from './api.mjs'
 import { cli, startup, tracing } from './commands.mjs'
 import { row } from './measure.mjs'
 import { enqueue, files, outbox, urgent } from './outbox.mjs'
@@ -16,7 +17,7 @@ import { budgets, idle, memory, waiters } from './scale.mjs'
 import { frozen, hung, slow } from './trouble.mjs'
 import { watchers } from './watchers.mjs'
 
-const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, outbox, enqueue, files, urgent, replicated, overload, everysec, hung, slow, frozen, watchers, proxy, tokens, startup, cli, tracing }
+const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, outbox, enqueue, http, status, files, urgent, replicated, overload, everysec, hung, slow, frozen, watchers, proxy, tokens, startup, cli, tracing }
 const args = options({ seconds: '5', runs: '3', shrink: '1', out: join(target, 'bench') })
 const [seconds, runs, shrink] = [args.seconds, args.runs, args.shrink].map(count)
 const file = join(args.out, 'speed.json')

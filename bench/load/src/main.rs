@@ -5,6 +5,7 @@
 
 mod answers;
 mod meter;
+mod post;
 mod sdk;
 mod send;
 mod unary;
@@ -40,6 +41,8 @@ enum Mode {
     Sdk,
     /// One message a call, through the SDK
     Enqueue,
+    /// One message a call, through the HTTP API
+    Post,
     /// Zapster sends over HTTP
     Send,
 }
@@ -128,6 +131,7 @@ async fn run(args: LoadArgs) -> Result<()> {
         Mode::Unary => unary::acquire_and_report(&load, &mut callers).await?,
         Mode::Sdk => sdk::acquire(&load, &mut callers)?,
         Mode::Enqueue => sdk::enqueue(&load, &mut callers)?,
+        Mode::Post => post::start(&load, &mut callers).await?,
         Mode::Send => send::start(&load, &mut callers).await?,
     }
     let [warm_up, length] = [load.args.warm_up, load.args.seconds].map(Duration::from_secs);

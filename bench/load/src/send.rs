@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use http::{Request, header};
+use http::{Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -20,8 +20,7 @@ pub async fn start(load: &Rc<LoadRun>, callers: &mut Callers) -> Result<()> {
     for caller in 0..load.args.callers {
         let url = &load.args.urls[load.place(caller)];
         let path = format!("{}/v1/wa/messages", url.path().trim_end_matches('/'));
-        let (mut sender, connection) = http1::handshake(TokioIo::new(connect(url).await?)).await?;
-        tokio::spawn(connection);
+        let mut sender = open(url).await?;
         let (load, bearers) = (load.clone(), bearers.clone());
         callers.spawn_local(async move {
             let pause = Duration::from_millis(load.args.pause_ms);
@@ -36,11 +35,9 @@ pub async fn start(load: &Rc<LoadRun>, callers: &mut Callers) -> Result<()> {
                     .header("x-instance-id", "i")
                     .body(Full::<Bytes>::from(body))?;
                 let began = Instant::now();
-                sender.ready().await?;
-                let (head, body) = sender.send_request(request).await?.into_parts();
-                let body = body.collect().await?.to_bytes();
-                let sent = head.status == 200 && str::from_utf8(&body)?.contains("message_id");
-                ensure!(sent, "the send got {}: {body:?}", head.status);
+                let (status, body) = call(&mut sender, request).await?;
+                let sent = status == 200 && str::from_utf8(&body)?.contains("message_id");
+                ensure!(sent, "the send got {status}: {body:?}");
                 load.meter.record(began, Instant::now());
                 if !pause.is_zero() {
                     sleep(pause).await;
@@ -49,4 +46,21 @@ pub async fn start(load: &Rc<LoadRun>, callers: &mut Callers) -> Result<()> {
         });
     }
     Ok(())
+}
+
+type Connection = http1::SendRequest<Full<Bytes>>;
+
+pub async fn open(url: &Uri) -> Result<Connection> {
+    let (sender, connection) = http1::handshake(TokioIo::new(connect(url).await?)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+pub async fn call(
+    sender: &mut Connection,
+    request: Request<Full<Bytes>>,
+) -> Result<(StatusCode, Bytes)> {
+    sender.ready().await?;
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    Ok((head.status, body.collect().await?.to_bytes()))
 }
