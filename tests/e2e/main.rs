@@ -39,6 +39,7 @@ mod receipts;
 mod sealing;
 mod send_file;
 mod shutdown;
+mod status;
 mod stored_accounts;
 mod stored_keys;
 mod support;

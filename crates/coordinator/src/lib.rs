@@ -122,7 +122,7 @@ impl Coordinator {
     /// Reads the fleet-wide gauges from Redis. Call it before each scrape.
     pub async fn refresh_metrics(&self) {
         self.metrics.waiters.set(self.waiting.waiters() as i64);
-        let statuses = admin::status::of_accounts(&Caller::of_process(self), None).await;
-        self.metrics.show(&statuses.unwrap_or_default());
+        let statuses = admin::status::of_all(&Caller::of_process(self), 0).await;
+        self.metrics.show(&statuses.unwrap_or_default().0);
     }
 }

@@ -87,6 +87,7 @@ impl Coordinator {
             () = self.store.keep_upgraded() => None,
             () = self.follow_hints() => None,
             () = self.follow_registry() => None,
+            () = self.publish_traffic() => None,
             () = stop.cancelled() => None,
         };
         self.set_ready(&health, false).await;

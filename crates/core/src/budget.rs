@@ -110,7 +110,10 @@ impl FromStr for BudgetId {
     fn from_str(id: &str) -> Result<Self, Invalid> {
         let owner = id.split_once(':').map_or("", |(_, owner)| owner);
         let valid = match owner.split_once(':') {
-            Some(("t", digits)) => digits.len() == Self::DIGITS,
+            Some(("t", digits)) => {
+                digits.len() == Self::DIGITS
+                    && digits.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+            }
             Some(("n" | "a", name)) => bounds::name("name", name).is_ok(),
             _ => owner == "anonymous",
         };

@@ -18,6 +18,8 @@ pub(crate) const PRESENCE: [&str; 4] = [
     "ritmo:{registry}:hellos",
 ];
 
+pub(crate) const TRAFFIC: &str = "ritmo:{traffic}";
+
 pub(crate) const OUTBOX_CHANNEL: &str = "ritmo:outbox";
 pub(crate) const REGISTRY_CHANNEL: &str = "ritmo:registry";
 

@@ -16,6 +16,7 @@ mod replays;
 mod script;
 #[cfg(test)]
 mod test_clock;
+pub mod traffic;
 
 use std::{sync::Arc, time::Duration};
 

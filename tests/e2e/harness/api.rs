@@ -152,7 +152,7 @@ impl Api {
     }
 
     pub async fn try_status(&self, account: &str) -> Result<AccountStatus, Status> {
-        let request = StatusRequest { account: account.into() };
+        let request = StatusRequest { account: account.into(), ..StatusRequest::default() };
         Ok(self.admin().status(request).await?.into_inner().accounts.remove(0))
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ritmo_core::Limit;
-use ritmo_proto::{BudgetStatus, LimitStatus};
+use ritmo_proto::{BudgetStatus, BudgetTraffic, LimitStatus};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -30,6 +30,39 @@ impl From<&BudgetStatus> for BudgetDocument {
             limits: budget.limits.iter().map(LimitDocument::from).collect(),
             paused: budget.paused,
             throttled_seconds: budget.throttled_seconds,
+        }
+    }
+}
+
+/// What a budget has been doing on all coordinators, as of a few seconds ago.
+#[derive(Serialize, ToSchema)]
+#[schema(as = BudgetTraffic)]
+pub struct TrafficDocument {
+    budget: Option<BudgetDocument>,
+    /// Up to 10 accounts that spend it. A token that only the proxy sees has none.
+    accounts: Vec<String>,
+    /// Over 10 seconds.
+    permits_per_second: f64,
+    /// Permits granted in the last minute.
+    permits: u64,
+    /// Answers that throttled, such as a 429, in the last minute.
+    throttled: u64,
+    /// Asks that got no permit in the last minute.
+    refused: u64,
+    /// Callers that wait for a permit.
+    waiters: u64,
+}
+
+impl From<&BudgetTraffic> for TrafficDocument {
+    fn from(traffic: &BudgetTraffic) -> Self {
+        Self {
+            budget: traffic.budget.as_ref().map(BudgetDocument::from),
+            accounts: traffic.accounts.clone(),
+            permits_per_second: traffic.permits_per_second,
+            permits: traffic.permits,
+            throttled: traffic.throttled,
+            refused: traffic.refused,
+            waiters: traffic.waiters,
         }
     }
 }

@@ -1,10 +1,16 @@
 //! How accounts and Redis are doing.
 
-use ritmo_proto::{AccountStatus, Finding, Severity, StatusRequest, StatusResponse};
+use std::num::NonZeroU32;
+
+use ritmo_proto::{AccountStatus, AccountTotals, Finding, Severity, StatusRequest, StatusResponse};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{budgets::BudgetDocument, jobs::CountsDocument, values::CauseWord};
+use super::{
+    budgets::{BudgetDocument, TrafficDocument},
+    jobs::CountsDocument,
+    values::CauseWord,
+};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -12,11 +18,20 @@ use super::{budgets::BudgetDocument, jobs::CountsDocument, values::CauseWord};
 pub(crate) struct StatusQuery {
     /// Only this account.
     account: Option<String>,
+    /// The most to list. The default is 100.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    limit: Option<NonZeroU32>,
+    /// Lists the most throttled and the busiest budgets of the fleet, in place of accounts.
+    budgets: Option<bool>,
 }
 
 impl From<StatusQuery> for StatusRequest {
     fn from(query: StatusQuery) -> Self {
-        Self { account: query.account.unwrap_or_default() }
+        Self {
+            account: query.account.unwrap_or_default(),
+            limit: query.limit.map_or(100, u32::from),
+            budgets: query.budgets.unwrap_or_default(),
+        }
     }
 }
 
@@ -24,12 +39,35 @@ impl From<StatusQuery> for StatusRequest {
 #[derive(Serialize, ToSchema)]
 #[schema(as = Status)]
 pub struct StatusDocument {
+    /// Those with a problem first, then the busy ones, then the idle.
     accounts: Vec<AccountStatusDocument>,
+    /// Null for one account, and for budgets.
+    totals: Option<TotalsDocument>,
+    /// Empty unless budgets were asked for.
+    budgets: Vec<TrafficDocument>,
+}
+
+/// How many accounts there are of each kind, listed or not.
+#[derive(Serialize, ToSchema)]
+#[schema(as = AccountTotals)]
+struct TotalsDocument {
+    with_a_problem: u32,
+    busy: u32,
+    idle: u32,
 }
 
 impl From<&StatusResponse> for StatusDocument {
     fn from(status: &StatusResponse) -> Self {
-        Self { accounts: status.accounts.iter().map(AccountStatusDocument::from).collect() }
+        let totals = |AccountTotals { with_a_problem, busy, idle }| TotalsDocument {
+            with_a_problem,
+            busy,
+            idle,
+        };
+        Self {
+            accounts: status.accounts.iter().map(AccountStatusDocument::from).collect(),
+            totals: status.totals.map(totals),
+            budgets: status.budgets.iter().map(TrafficDocument::from).collect(),
+        }
     }
 }
 

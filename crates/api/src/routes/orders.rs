@@ -3,6 +3,8 @@
 use axum::Json;
 use ritmo_client::Client;
 use ritmo_proto::{PauseRequest, ResumeRequest, SetLimitRequest, Target, target::Kind};
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -15,11 +17,23 @@ use crate::{
 
 type OrderResult = Result<Json<Ordered>, Problem>;
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct BudgetPath {
+    /// As `status` shows it: `PROVIDER:n:NAME`, `PROVIDER:anonymous`, or `PROVIDER:t:` and the first
+    /// 32 digits of a token's SHA-256.
+    #[param(example = "zapster:anonymous")]
+    id: String,
+}
+
 pub fn routes() -> Routes {
     Routes::default()
         .routes(routes!(pause_account))
         .routes(routes!(resume_account))
         .routes(routes!(limit_account))
+        .routes(routes!(pause_budget))
+        .routes(routes!(resume_budget))
+        .routes(routes!(limit_budget))
         .routes(routes!(resume_held))
 }
 
@@ -49,6 +63,32 @@ async fn limit_account(
     Body(cap): Body<NewCap>,
 ) -> OrderResult {
     limit(&relay, Kind::Account(account), cap).await
+}
+
+/// Stops all sending on a budget
+#[utoipa::path(post, path = "/v1/budgets/{id}/pause", tag = "orders", params(BudgetPath),
+    responses((status = 200, body = Ordered, description = "The pause is durable.")))]
+async fn pause_budget(relay: Relay, Path(budget): Path<BudgetPath>) -> OrderResult {
+    pause(&relay, Kind::BudgetId(budget.id)).await
+}
+
+/// Ends a budget's pause
+#[utoipa::path(post, path = "/v1/budgets/{id}/resume", tag = "orders", params(BudgetPath),
+    responses((status = 200, body = Ordered, description = "Sending goes on.")))]
+async fn resume_budget(relay: Relay, Path(budget): Path<BudgetPath>) -> OrderResult {
+    resume(&relay, Kind::BudgetId(budget.id)).await
+}
+
+/// Sets or clears the cap on a budget
+#[utoipa::path(put, path = "/v1/budgets/{id}/limit", tag = "orders", params(BudgetPath),
+    request_body = NewCap,
+    responses((status = 200, body = Ordered, description = "The cap is durable.")))]
+async fn limit_budget(
+    relay: Relay,
+    Path(budget): Path<BudgetPath>,
+    Body(cap): Body<NewCap>,
+) -> OrderResult {
+    limit(&relay, Kind::BudgetId(budget.id), cap).await
 }
 
 /// Lets every account go on that is held since Redis went back in time

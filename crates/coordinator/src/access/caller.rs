@@ -118,6 +118,14 @@ impl Caller {
         if self.may_spend(&id) { Ok((id, pacing)) } else { Err(Denied::Confined.into()) }
     }
 
+    /// The budget that a request would be counted in, had it named the one with this id.
+    pub fn budget_by_id(&self, id: &str) -> Result<BudgetId, Fault> {
+        let directory = &self.coordinator.directory;
+        let id = directory.read().resolve(id.parse()?);
+        directory.pace(&id).map_err(|it| it.within("budget"))?;
+        if self.may_spend(&id) { Ok(id) } else { Err(Denied::Confined.into()) }
+    }
+
     /// The pacing of the budget that a report's permit came from.
     pub fn pacing(&self, budget: &BudgetId) -> Result<Arc<Pacing>, Fault> {
         if !self.may_spend(budget) {

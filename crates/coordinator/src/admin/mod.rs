@@ -1,10 +1,12 @@
 //! The `Admin` service.
 
 mod cause;
+mod ranking;
 pub mod status;
+mod traffic;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ritmo_core::{Invalid, Limit, access::Need};
+use ritmo_core::{BudgetId, Invalid, Limit, access::Need};
 use ritmo_proto::{
     BudgetStatus, CheckRequest, CheckResponse, PauseRequest, PauseResponse, ResumeRequest,
     ResumeResponse, SetLimitRequest, SetLimitResponse, StatusRequest, StatusResponse, Target,
@@ -15,6 +17,7 @@ use tonic::{Request, Response, Status};
 
 use crate::{
     access::{AllowedAccount, Caller, Gate},
+    directory::Directory,
     fault::Fault,
 };
 
@@ -26,8 +29,21 @@ impl Admin for Gate {
     ) -> Result<Response<StatusResponse>, Status> {
         let need = if request.get_ref().account.is_empty() { Need::Read } else { Need::Follow };
         self.call(("Admin", "Status"), need, request, async |caller, request| {
-            let only = Some(request.account).filter(|account| !account.is_empty());
-            Ok(StatusResponse { accounts: status::of_accounts(&caller, only).await? })
+            let StatusRequest { account, limit, budgets } = request;
+            let mut response = StatusResponse::default();
+            match (budgets, account.is_empty()) {
+                (false, true) => {
+                    (response.accounts, response.totals) = status::of_all(&caller, limit).await?
+                }
+                (false, false) => {
+                    response.accounts = vec![status::of_one(&caller, &account).await?]
+                }
+                (true, true) => {
+                    response.budgets = traffic::of_fleet(caller.fleet()?, limit).await?
+                }
+                (true, false) => return Err(Invalid::new("budgets", "takes no account").into()),
+            }
+            Ok(response)
         })
         .await
     }
@@ -122,13 +138,24 @@ async fn order(
         }
         Some(Kind::Budget(budget)) => {
             caller.refresh().await?;
-            let (id, _) = caller.budget(Some(&budget))?;
-            let directory = &caller.allow_order(&id)?.directory;
-            directory.order_budget(&id, &order).await?;
-            (directory, id)
+            order_budget(caller, caller.budget(Some(&budget))?.0, &order).await?
+        }
+        Some(Kind::BudgetId(id)) => {
+            caller.refresh().await?;
+            order_budget(caller, caller.budget_by_id(&id)?, &order).await?
         }
         None => return Err(Invalid::new("target", "set account or budget").into()),
     };
     tracing::info!(%budget, ?order, "operator's order");
     Ok(directory.describe(&budget).await?.0)
+}
+
+async fn order_budget<'a>(
+    caller: &'a Caller,
+    id: BudgetId,
+    order: &Order,
+) -> Result<(&'a Directory, BudgetId), Fault> {
+    let directory = &caller.allow_order(&id)?.directory;
+    directory.order_budget(&id, order).await?;
+    Ok((directory, id))
 }

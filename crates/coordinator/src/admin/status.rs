@@ -4,31 +4,43 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use ritmo_core::drain;
-use ritmo_proto::{AccountStatus, Cause, Counts, Priority};
-use ritmo_store::{StoreError, registry::Workers};
+use ritmo_proto::{AccountStatus, AccountTotals, Cause, Counts, Priority};
+use ritmo_store::{
+    StoreError,
+    registry::{AccountWorkers, Workers},
+};
 use tokio::time::timeout;
 
-use super::cause::Situation;
+use super::{cause::Situation, ranking};
 use crate::{
     access::{AllowedAccount, Caller},
     fault::Fault,
 };
 
-const RATE_OVER: Duration = Duration::from_secs(10);
+pub const RATE_OVER: Duration = Duration::from_secs(10);
 /// The accounts that are asked about at once.
 pub const AT_ONCE: usize = 64;
 /// How long the others wait for one account, whose jobs may be being moved or upgraded.
-const PATIENCE: Duration = Duration::from_secs(3);
+pub const PATIENCE: Duration = Duration::from_secs(3);
 
-pub async fn of_accounts(
+pub async fn of_one(caller: &Caller, name: &str) -> Result<AccountStatus, Fault> {
+    let account = caller.allow(name)?;
+    caller.budgets_loaded().await?;
+    of_account(&account, &caller.workers().await).await
+}
+
+/// The first `limit` accounts by rank, and the totals; or with no limit, all by name.
+pub async fn of_all(
     caller: &Caller,
-    only: Option<String>,
-) -> Result<Vec<AccountStatus>, Fault> {
+    limit: u32,
+) -> Result<(Vec<AccountStatus>, Option<AccountTotals>), Fault> {
     caller.budgets_loaded().await?;
     // On a Cluster the registry's shard may be away alone, and then the last copy will do.
     let workers = caller.workers().await;
-    if let Some(name) = only {
-        return Ok(vec![of_account(&caller.allow(&name)?, &workers).await?]);
+    let (mut accounts, mut totals) = (caller.accounts().await?, None);
+    if limit > 0 {
+        accounts = ranking::rank(accounts, &workers, totals.insert(Default::default())).await;
+        accounts.truncate(limit as usize);
     }
     let ask = async |account: AllowedAccount| {
         let late = StoreError::Unavailable("no answer in time for this account".into());
@@ -37,8 +49,7 @@ pub async fn of_accounts(
         let status = status.unwrap_or(Err(late.into()));
         (status.map_err(|fault| (account.name().to_owned(), fault)), is_kept)
     };
-    let answers: Vec<_> =
-        stream::iter(caller.accounts().await?).map(ask).buffered(AT_ONCE).collect().await;
+    let answers: Vec<_> = stream::iter(accounts).map(ask).buffered(AT_ONCE).collect().await;
     if let (Err(error), false) = (&workers, answers.iter().any(|(status, _)| status.is_ok())) {
         return Err(error.clone().into());
     }
@@ -49,7 +60,13 @@ pub async fn of_accounts(
         let is_empty = status.counts == Some(Counts::default()) && status.problems.is_empty();
         status.workers > 0 || !is_empty || *is_kept
     };
-    Ok(statuses.filter(is_in_use).map(|(status, _)| status).collect())
+    Ok((statuses.filter(is_in_use).map(|(status, _)| status).collect(), totals))
+}
+
+/// With no worker, what any token could claim still says whether the whole account is halted.
+pub fn tokens_or_any(workers: &AccountWorkers) -> &[String] {
+    static ANY: [String; 1] = [String::new()];
+    if workers.tokens.is_empty() { &ANY } else { &workers.tokens }
 }
 
 fn unanswered((account, fault): (String, Fault)) -> AccountStatus {
@@ -65,9 +82,7 @@ async fn of_account(
     let account = coordinator.directory.account(name).await?;
     let workers = all_workers.as_ref().map(|all| all.of(name)).unwrap_or_default();
     let outbox = allowed.outbox();
-    // With no worker, what any token could claim still says whether the whole account is halted.
-    let tokens = if workers.tokens.is_empty() { &[String::new()] } else { &workers.tokens[..] };
-    let tally = outbox.tally(RATE_OVER, tokens).await?;
+    let tally = outbox.tally(RATE_OVER, tokens_or_any(&workers)).await?;
     let (budget, gap) = match coordinator.directory.describe(&account.budget).await {
         // Its provider has been taken out of the config, but its jobs are still there.
         Err(Fault::Invalid(_)) => Default::default(),

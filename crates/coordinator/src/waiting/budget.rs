@@ -9,6 +9,7 @@ use ritmo_proto::Cause;
 use ritmo_store::{
     StoreError,
     ledger::{Demand, Forecast, Grant, LedgerCopy, PermitReport, Receipt, StepCall, StepReplies},
+    traffic::Traffic,
 };
 use tokio::time::Instant;
 
@@ -56,6 +57,8 @@ pub struct OpenBudget {
     pub(super) gap: Duration,
     pub(super) most_cost: u32,
     pub last_step: Instant,
+    /// Since the last slice was published.
+    pub(super) traffic: Traffic,
 }
 
 impl OpenBudget {
@@ -75,6 +78,7 @@ impl OpenBudget {
             gap: Duration::ZERO,
             most_cost: u32::MAX,
             last_step: now,
+            traffic: Traffic::default(),
         }
     }
 
@@ -137,6 +141,7 @@ impl OpenBudget {
                 let ahead = self.queue.backlog_to(place.0);
                 if let Some(fault) = self.hopeless(&waiter, place.0, ahead, waiter.since) {
                     self.pacing.meter.refused(&fault);
+                    self.traffic.refused += 1;
                     return Err(fault);
                 }
             }
@@ -161,6 +166,8 @@ impl OpenBudget {
 
     pub fn report(&mut self, report: PermitReport, receipt: Option<Receipt>) {
         let now = report.received;
+        self.traffic.throttled +=
+            u32::from(matches!(&report.end, End::Answered(it) if it.throttled));
         // A caller who waits for its receipt should hear at once if Redis is still away.
         self.is_due |= self.retry_at.is_some() && receipt.is_some();
         self.ledger.report(self.pacing.rules(), report, receipt);
@@ -262,6 +269,7 @@ impl OpenBudget {
     fn deliver(&mut self, Served { place, waiter, granted }: Served, now: Instant) {
         let stamp = granted.stamp;
         self.pacing.meter.granted(place.0, now.saturating_duration_since(waiter.since));
+        self.traffic.permits += 1;
         if !waiter.reply.send(Ok(granted)) {
             self.give_back(stamp, now);
         }

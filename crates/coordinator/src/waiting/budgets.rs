@@ -9,7 +9,10 @@ use std::{
 };
 
 use ritmo_core::BudgetId;
-use ritmo_store::ledger::{PermitReport, Receipt};
+use ritmo_store::{
+    ledger::{PermitReport, Receipt},
+    traffic::Traffic,
+};
 use slab::Slab;
 use tokio::time::Instant;
 
@@ -198,6 +201,17 @@ impl OpenBudgets {
                 self.update(key, now, |budget| budget.tick(now));
             }
         }
+    }
+
+    /// What each budget that is in use has counted since the last time.
+    pub fn take_traffic(&mut self) -> Vec<(BudgetId, Traffic)> {
+        let take = |(_, entry): (usize, &mut Box<Entry>)| {
+            let budget = &mut entry.budget;
+            let traffic =
+                Traffic { waiters: budget.waiters() as u32, ..mem::take(&mut budget.traffic) };
+            (traffic != Traffic::default()).then(|| (budget.id.clone(), traffic))
+        };
+        self.entries.iter_mut().filter_map(take).collect()
     }
 
     pub fn forget_idle(&mut self, now: Instant) {

@@ -30,7 +30,7 @@ use queue::Place;
 use ritmo_core::{BudgetId, Orders, PermitId, Stamp, provider::Plan};
 use ritmo_law::{End, Rules, Tuning};
 use ritmo_proto::Cause;
-use ritmo_store::{Store, ledger::Receipt};
+use ritmo_store::{Store, ledger::Receipt, traffic::Traffic};
 use tokio::{
     sync::{Notify, mpsc, oneshot},
     time::Instant,
@@ -191,6 +191,10 @@ impl Waiting {
 
     pub fn waiters(&self) -> usize {
         self.0.budgets.lock().waiters()
+    }
+
+    pub fn take_traffic(&self) -> Vec<(BudgetId, Traffic)> {
+        self.0.budgets.lock().take_traffic()
     }
 
     /// Refuses all waiters, now and from now on.

@@ -100,6 +100,7 @@ impl OpenBudget {
     fn refuse(&mut self, place: Place, fault: Fault) {
         if let Some(waiter) = self.queue.remove(place) {
             self.pacing.meter.refused(&fault);
+            self.traffic.refused += 1;
             waiter.reply.send(Err(fault));
         }
     }

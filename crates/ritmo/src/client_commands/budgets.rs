@@ -20,8 +20,11 @@ const NO_ACCOUNT: &str = "A budget that has no account";
 #[derive(clap::Args)]
 pub struct Which {
     /// The account whose budget is meant
-    #[arg(required_unless_present = "provider")]
+    #[arg(required_unless_present_any = ["provider", "budget_id"])]
     account: Option<String>,
+    /// Its id, as `status --budgets` shows it
+    #[arg(long, value_name = "ID", conflicts_with = "provider", help_heading = NO_ACCOUNT)]
+    budget_id: Option<String>,
     /// Its provider, with one of the options below
     #[arg(long, requires = "owner", help_heading = NO_ACCOUNT)]
     provider: Option<String>,
@@ -45,7 +48,7 @@ pub struct Resume {
     #[command(flatten)]
     which: Which,
     /// Let every account go on that is held since Redis went back in time; pauses and halts stay
-    #[arg(long, conflicts_with_all = ["account", "provider"])]
+    #[arg(long, conflicts_with_all = ["account", "provider", "budget_id"])]
     held: bool,
 }
 
@@ -83,15 +86,16 @@ impl Which {
     }
 
     fn target(&self) -> Result<Target> {
-        let kind = match (self.account.clone(), self.provider.clone()) {
-            (Some(account), None) => Kind::Account(account),
-            (None, Some(provider)) => {
+        let kind = match (self.account.clone(), self.budget_id.clone(), self.provider.clone()) {
+            (Some(account), None, None) => Kind::Account(account),
+            (None, Some(id), None) => Kind::BudgetId(id),
+            (None, None, Some(provider)) => {
                 let budget = Budget { provider, owner: Some(self.owner()?), ..Budget::default() };
                 // A token given for a fingerprint must not reach a coordinator.
                 BudgetId::try_from(&budget)?;
                 Kind::Budget(budget)
             }
-            _ => bail!("name either an account or a --provider"),
+            _ => bail!("name either an account, a --budget-id or a --provider"),
         };
         Ok(Target { kind: Some(kind) })
     }
@@ -136,7 +140,7 @@ impl SetLimit {
     pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
         let Self { mut which, mut limits, clear } = self;
         // With no account, the first limit was read in the account's place.
-        if which.provider.is_some() {
+        if which.provider.is_some() || which.budget_id.is_some() {
             limits.splice(..0, which.account.take());
         }
         ensure!(

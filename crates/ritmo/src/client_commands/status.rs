@@ -1,5 +1,7 @@
 //! `ritmo status`: how each account is doing, and why its messages are late.
 
+mod traffic;
+
 use std::{
     io::{self, IsTerminal},
     process::ExitCode,
@@ -9,7 +11,7 @@ use std::{
 use anyhow::Result;
 use ritmo_api::documents::status::StatusDocument;
 use ritmo_client::{Client, Error};
-use ritmo_proto::{AccountStatus, Cause, StatusRequest, StatusResponse};
+use ritmo_proto::{AccountStatus, AccountTotals, Cause, StatusRequest, StatusResponse};
 use serde_json::json;
 
 use super::{
@@ -17,6 +19,7 @@ use super::{
     words::{self, Table},
 };
 
+const SCREENFUL: u32 = 20;
 const REFRESH: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
@@ -25,6 +28,15 @@ pub struct Status {
     /// Only this account
     #[arg(long, short)]
     account: Option<String>,
+    /// Show the most throttled and the busiest budgets of the fleet, the proxy's too
+    #[arg(long, conflicts_with_all = ["account", "all"])]
+    budgets: bool,
+    /// The most to list, those with a problem first [default: 20; with --json, every account]
+    #[arg(long, short = 'n', conflicts_with = "account", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    /// List every account
+    #[arg(long, conflicts_with_all = ["account", "limit"])]
+    all: bool,
     /// Refresh every second; with --json, print one document a line
     #[arg(long, short)]
     watch: bool,
@@ -32,12 +44,18 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
-        let account = self.account.unwrap_or_default();
+        let usual = if self.all || out.json { u32::MAX } else { SCREENFUL };
+        let (account, limit) = (self.account.unwrap_or_default(), self.limit.unwrap_or(usual));
+        let request = StatusRequest { account, limit, budgets: self.budgets };
         loop {
-            let (document, mut text) = match fetch(client, &account).await {
-                Ok(accounts) => {
-                    let text = overview(&accounts);
-                    (json!(StatusDocument::from(&StatusResponse { accounts })), text)
+            let (document, mut text) = match ask(client, &request).await {
+                Ok(status) => {
+                    let text = if self.budgets {
+                        traffic::table(&status.budgets)
+                    } else {
+                        overview(&status)
+                    };
+                    (json!(StatusDocument::from(&status)), text)
                 }
                 // An outage is what someone who watches wants to see the end of.
                 Err(Error::Unavailable(why)) if self.watch => {
@@ -58,11 +76,15 @@ impl Status {
     }
 }
 
-/// The status of one account, or of all if its name is empty.
+/// The status of one account.
 pub async fn fetch(client: &Client, account: &str) -> Result<Vec<AccountStatus>, Error> {
-    let request = &StatusRequest { account: account.into() };
+    let request = StatusRequest { account: account.into(), ..StatusRequest::default() };
+    Ok(ask(client, &request).await?.accounts)
+}
+
+async fn ask(client: &Client, request: &StatusRequest) -> Result<StatusResponse, Error> {
     let response = client.admin(|mut admin| async move { admin.status(request.clone()).await });
-    Ok(response.await?.into_inner().accounts)
+    Ok(response.await?.into_inner())
 }
 
 /// What stops an account from sending at all, and the way out.
@@ -89,9 +111,11 @@ pub fn obstacle(status: &AccountStatus) -> Option<String> {
     }
 }
 
-fn overview(accounts: &[AccountStatus]) -> String {
+fn overview(StatusResponse { accounts, totals, .. }: &StatusResponse) -> String {
     if accounts.is_empty() {
-        return "No accounts. Add [accounts.NAME] to the config to send through the outbox.".into();
+        return "No accounts. Add [accounts.NAME] to the config to send through the outbox.\n\
+                To see the proxy's traffic: ritmo status --budgets"
+            .into();
     }
     let head = ["ACCOUNT", "RATE", "LIMIT", "QUEUED", "OLDEST", "DRAIN", "SENT", "CAUSE"];
     let rows = [head.map(String::from)].into_iter().chain(accounts.iter().map(row));
@@ -101,7 +125,21 @@ fn overview(accounts: &[AccountStatus]) -> String {
             text += &format!("\n{}: {remark}", words::inert(&status.account));
         }
     }
-    text.trim_end().into()
+    let unlisted = totals.and_then(|totals| unlisted(totals, accounts.len() as u32));
+    [text.trim_end().into()].into_iter().chain(unlisted).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Sums up the accounts that the list has no room for.
+fn unlisted(totals: AccountTotals, mut listed: u32) -> Option<String> {
+    let kinds =
+        [(totals.with_a_problem, "with a problem"), (totals.busy, "busy"), (totals.idle, "idle")];
+    let left = kinds.into_iter().filter_map(|(all, kind)| {
+        let left = all.saturating_sub(listed);
+        listed = listed.saturating_sub(all);
+        (left > 0).then(|| format!("{left} {kind}"))
+    });
+    let left = Vec::from_iter(left).join(", ");
+    (!left.is_empty()).then(|| format!("Not listed: {left}. For more, add --limit N or --all."))
 }
 
 fn row(status: &AccountStatus) -> [String; 8] {
