@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+import tomllib
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 RITMO = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug/ritmo"
-PROVIDERS = ("evolution", "meta", "waha", "wappfy", "zapster")
+BUILT_IN = ROOT / "crates/core/src/provider/built_in"
+PROVIDERS = {name for f in BUILT_IN.iterdir() for name in tomllib.loads(f.read_text())["providers"]}
 KEY = "the-admin-key"
 
 

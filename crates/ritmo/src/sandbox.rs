@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use ritmo_core::Limit;
-use ritmo_sandbox::{Delay, Dialect, Sandbox, Settings};
+use ritmo_sandbox::{Delay, Dialect, ReceiptAddress, Sandbox, Settings};
 
 use crate::{config::Listen, signals::Signals};
 
@@ -31,6 +31,9 @@ pub struct Args {
     /// Send no rate-limit headers
     #[arg(long)]
     no_headers: bool,
+    /// Post each provider's webhooks to this URL, or those of one instance as INSTANCE=URL
+    #[arg(long, value_name = "URL")]
+    receipts: Vec<ReceiptAddress>,
     /// The memory for /_log, past which it forgets the oldest requests
     #[arg(long, value_name = "MIB", default_value_t = 16)]
     log_mib: u16,
@@ -45,6 +48,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         latency: args.latency,
         headers: !args.no_headers,
         log_bytes: usize::from(args.log_mib) << 20,
+        receipts: args.receipts,
         ..Settings::default()
     };
     let mut signals = Signals::catch()?;

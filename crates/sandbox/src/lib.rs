@@ -11,12 +11,14 @@
 //! | text holds `#drop`, `#504` or `#empty` | delivered; then a cut connection, a 504 or an empty 200 |
 //! | text holds `#429` | throttled for a second, the first time only |
 //! | text holds `#slow` | delivered; answered after [`Settings::slow`] |
+//! | text holds `#unread` or `#undeliverable` | accepted; its [receipts](Settings::receipts) stop at delivered, or say that it failed |
 //! | token starts with `revoked` | 401 |
 //! | instance starts with `offline` | reads as disconnected; sends are refused |
 //! | instance starts with `missing` | not found |
 //!
 //! `GET /_log` gives the [`Arrival`]s and `GET /_score` the [`Score`]. `POST /_change` takes a JSON
-//! object with any of `limit`, `latency`, `headers`, `revoke`, `restore`, `disconnect`, `reconnect`.
+//! object with any of `limit`, `latency`, `headers`, `revoke`, `restore`, `disconnect`, `reconnect`,
+//! `receipts`.
 //!
 //! ```
 //! use ritmo_sandbox::{Sandbox, Settings};
@@ -33,6 +35,7 @@ mod log;
 mod provider;
 mod server;
 mod settings;
+mod webhooks;
 mod window;
 
 use std::{
@@ -47,6 +50,8 @@ pub use log::{Arrival, Score};
 use provider::Provider;
 pub use settings::{Delay, Settings};
 use tokio::sync::oneshot;
+pub use webhooks::ReceiptAddress;
+use webhooks::Webhooks;
 
 /// A running sandbox. It has a thread of its own, so a caller that blocks does not delay it.
 /// Dropping it closes the port and every connection.
@@ -75,8 +80,9 @@ impl Sandbox {
         let listener = TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
-        let shared = Shared(Arc::new(Mutex::new(Provider::new(settings))));
-        let server = server::spawn(listener, shared.clone())?;
+        let (webhooks, posts) = Webhooks::new();
+        let shared = Shared(Arc::new(Mutex::new(Provider::new(settings, webhooks))));
+        let server = server::spawn(listener, shared.clone(), posts)?;
         Ok(Self { address, shared, server: Some(server) })
     }
 
@@ -106,12 +112,12 @@ impl Sandbox {
 
     /// Takes this instance's phone offline.
     pub fn disconnect(&self, instance: &str) {
-        self.shared.lock().connected.insert(instance.into(), false);
+        self.shared.lock().connect(instance, false);
     }
 
     /// Brings this instance's phone online, whatever its name starts with.
     pub fn reconnect(&self, instance: &str) {
-        self.shared.lock().connected.insert(instance.into(), true);
+        self.shared.lock().connect(instance, true);
     }
 
     /// The requests that the log still holds, oldest first.

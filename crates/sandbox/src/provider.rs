@@ -13,20 +13,22 @@ use crate::{
     Arrival, Dialect, Settings,
     dialect::{ChatLimit, Posted, Route, Trouble},
     log::{Log, hash},
+    webhooks::Webhooks,
     window::{Pairs, Standing, Windows},
 };
 
 /// How many instances, and how many `#429` messages, are remembered.
-const REMEMBERED: usize = 10_000;
+pub const REMEMBERED: usize = 10_000;
 
 pub struct Provider {
     pub settings: Settings,
     pub log: Log,
     pub revoked: HashMap<String, bool>,
-    pub connected: BTreeMap<String, bool>,
+    connected: BTreeMap<String, bool>,
     started: Instant,
     windows: Windows<u64>,
     pairs: Pairs,
+    webhooks: Webhooks,
     throttled_once: HashSet<u64>,
 }
 
@@ -37,9 +39,10 @@ pub struct Answer {
 }
 
 impl Provider {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, webhooks: Webhooks) -> Self {
         Self {
             settings,
+            webhooks,
             log: Log::default(),
             revoked: HashMap::new(),
             connected: BTreeMap::new(),
@@ -48,6 +51,11 @@ impl Provider {
             pairs: Pairs::default(),
             throttled_once: HashSet::new(),
         }
+    }
+
+    pub fn connect(&mut self, instance: &str, connected: bool) {
+        self.connected.insert(instance.into(), connected);
+        self.webhooks.of_instance(instance, connected, &self.settings);
     }
 
     pub fn receive(&mut self, request: &Parts, body: &[u8]) -> Answer {
@@ -112,6 +120,7 @@ impl Provider {
         if arrival.delivered && arrival.text.contains("#slow") {
             after = after.saturating_add(self.settings.slow);
         }
+        self.webhooks.of_message(&arrival, &self.settings);
         self.log.add(arrival, self.settings.log_bytes);
         Answer { after, response }
     }

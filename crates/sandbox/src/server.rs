@@ -10,11 +10,15 @@ use hyper_util::rt::TokioIo;
 use ritmo_core::Limit;
 use ritmo_listener::{Acceptor, Silence};
 use serde::Deserialize;
-use tokio::{net::TcpListener, sync::oneshot};
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, oneshot},
+};
 
 use crate::{
     Delay, Shared,
     provider::{Provider, reply},
+    webhooks::{self, Posts, ReceiptAddress},
 };
 
 const BODY_BYTES: usize = 128 << 20;
@@ -34,12 +38,14 @@ struct Change {
     restore: Option<String>,
     disconnect: Option<String>,
     reconnect: Option<String>,
+    receipts: Option<Vec<ReceiptAddress>>,
 }
 
 /// Serves until the returned sender is dropped.
 pub fn spawn(
     listener: std::net::TcpListener,
     shared: Shared,
+    posts: mpsc::Receiver<Posts>,
 ) -> io::Result<(oneshot::Sender<()>, JoinHandle<()>)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = {
@@ -47,6 +53,7 @@ pub fn spawn(
         TcpListener::from_std(listener)?
     };
     runtime.spawn(accept(listener, shared));
+    runtime.spawn(webhooks::deliver(posts));
     let (stop, stopped) = oneshot::channel();
     let thread = std::thread::Builder::new().name("sandbox".into()).spawn(move || {
         let _ = runtime.block_on(stopped);
@@ -106,9 +113,12 @@ impl Change {
         settings.limit = self.limit.or(settings.limit);
         settings.latency = self.latency.unwrap_or(settings.latency);
         settings.headers = self.headers.unwrap_or(settings.headers);
+        if let Some(receipts) = self.receipts {
+            settings.receipts = receipts;
+        }
         provider.revoked.extend(self.revoke.map(|token| (token, true)));
         provider.revoked.extend(self.restore.map(|token| (token, false)));
-        provider.connected.extend(self.disconnect.map(|instance| (instance, false)));
-        provider.connected.extend(self.reconnect.map(|instance| (instance, true)));
+        self.disconnect.inspect(|instance| provider.connect(instance, false));
+        self.reconnect.inspect(|instance| provider.connect(instance, true));
     }
 }

@@ -5,7 +5,7 @@ use std::{str::FromStr, time::Duration};
 use ritmo_core::Limit;
 use serde::Deserialize;
 
-use crate::Dialect;
+use crate::{Dialect, ReceiptAddress};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -25,6 +25,8 @@ pub struct Settings {
     pub slow: Duration,
     /// About how much memory the log may take before it forgets its oldest arrivals.
     pub log_bytes: usize,
+    /// Where it posts the provider's webhooks.
+    pub receipts: Vec<ReceiptAddress>,
 }
 
 impl Default for Settings {
@@ -38,6 +40,7 @@ impl Default for Settings {
             headers: true,
             slow: Duration::from_secs(3),
             log_bytes: 256 << 20,
+            receipts: Vec::new(),
         }
     }
 }
