@@ -6,6 +6,7 @@ import { binaries, range } from './rig.mjs'
 const ritmo = join(binaries, 'ritmo')
 /** For runs that send nothing: even then, no provider keeps its real URL. */
 const NOWHERE = 'http://127.0.0.1:9'
+const BUILT_IN = ['zapster', 'wappfy', 'meta', 'evolution', 'waha']
 
 /** Starts `ritmo ARGS`. Its `url` is that of `service`, once that listens. */
 export async function listening(rig, service, args, env) {
@@ -27,7 +28,7 @@ export class Fleet {
     const anyPort = '127.0.0.1:0'
     const config = [
       ...['coordinator', 'proxy', 'api', 'telemetry'].map((server) => `[${server}]\nlisten = "${anyPort}"`),
-      ...['zapster', 'wappfy'].map((name) => `[providers.${name}]\nbase_url = "${baseUrl}"\n${limit ? `limits = ["${limit}"]` : ''}`),
+      ...BUILT_IN.map((name) => `[providers.${name}]\nbase_url = "${baseUrl}"\n${limit ? `limits = ["${limit}"]` : ''}`),
       ...range(accounts).map((n) => `[accounts.a${n}]\nprovider = "${provider}"\ninstance = "i"\ntoken_env = "TOKEN_${n}"`),
       redis ? `[redis]\nurl = "redis://127.0.0.1:${redis.port}"` : '',
     ]

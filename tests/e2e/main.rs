@@ -36,6 +36,7 @@ mod proxy;
 mod proxy_answers;
 mod proxy_retries;
 mod receipts;
+mod scopes;
 mod sealing;
 mod send_file;
 mod shutdown;

@@ -18,11 +18,13 @@ pub struct Acquire {
     priority: Priority,
     cost: u32,
     max_wait: Duration,
+    scopes: Vec<(String, String)>,
 }
 
 impl Acquire {
     pub(crate) fn new(client: Client, budget: Budget) -> Self {
-        Self { client, budget, priority: Priority::Normal, cost: 1, max_wait: bounds::DEFAULT_WAIT }
+        let (priority, max_wait) = (Priority::Normal, bounds::DEFAULT_WAIT);
+        Self { client, budget, priority, cost: 1, max_wait, scopes: Vec::new() }
     }
 
     /// Sets its place among the waiters. The default is normal.
@@ -40,13 +42,19 @@ impl Acquire {
         Self { max_wait, ..self }
     }
 
+    /// Gives the request's key in one of the provider's scopes, such as `chat` and the recipient.
+    pub fn scope(mut self, name: impl Into<String>, key: impl Into<String>) -> Self {
+        self.scopes.push((name.into(), key.into()));
+        self
+    }
+
     async fn run(self) -> Result<Permit, Error> {
         bounds::seconds("max_wait", self.max_wait.as_secs_f64(), bounds::LONGEST_WAIT)?;
         let hash = self.budget.hash()?;
-        let Self { client, budget, priority, cost, max_wait } = self;
+        let Self { client, budget, priority, cost, max_wait, scopes } = self;
         let (give_up, traceparent) =
             (Instant::now() + max_wait, trace::traceparent(&Span::current()));
-        let options = AskOptions { budget, priority, cost, give_up, traceparent };
+        let options = AskOptions { budget, priority, cost, scopes, give_up, traceparent };
         loop {
             let arrived = client.streams().ask(hash, &options).await?;
             let permit = Permit::new(client.clone(), hash, arrived);

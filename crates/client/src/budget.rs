@@ -33,7 +33,7 @@ impl Budget {
     ) -> Self {
         let for_token_fingerprint = Fingerprint::of(token).to_string();
         let (provider, owner) = (provider.into(), Some(Owner::Name(name.into())));
-        Self::of(ritmo_proto::Budget { provider, owner, for_token_fingerprint })
+        Self::of(ritmo_proto::Budget { provider, owner, for_token_fingerprint, instance: None })
     }
 
     /// A budget by its name alone. Where the request has a token, prefer [`Self::shared`], since
@@ -47,6 +47,12 @@ impl Budget {
         Self::new(provider.into(), Owner::Anonymous(true))
     }
 
+    /// Names the instance that the request is for. A provider that counts each instance of a token
+    /// by itself, as Meta does, needs it. An empty one stands for none.
+    pub fn instance(&self, instance: impl Into<String>) -> Self {
+        Self::of(ritmo_proto::Budget { instance: Some(instance.into()), ..self.to_proto() })
+    }
+
     /// The budget as the gRPC API names it.
     pub fn to_proto(&self) -> ritmo_proto::Budget {
         self.0.proto.clone()
@@ -57,7 +63,8 @@ impl Budget {
     }
 
     fn of(proto: ritmo_proto::Budget) -> Self {
-        let hash = BudgetId::try_from(&proto).map(shared_hash);
+        let instance = proto.instance.as_deref().unwrap_or_default();
+        let hash = BudgetId::try_from(&proto).map(|id| shared_hash(id.of_instance(instance)));
         Self(Arc::new(HashedBudget { proto, hash: hash.map_err(|fault| fault.within("budget")) }))
     }
 

@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use ritmo_core::{BudgetId, Invalid, Orders, Provider, Providers, bounds, provider::Plan};
+use ritmo_core::{
+    BudgetId, Invalid, Orders, Provider, Providers, bounds,
+    provider::{BudgetPer, Plan},
+};
 use ritmo_proto::{Budget, BudgetStatus};
 use ritmo_store::{
     Store,
@@ -42,8 +45,10 @@ impl Directory {
         metrics: &Metrics,
     ) -> Self {
         let paces = providers.iter().map(|provider| {
-            let pace =
-                |plan: &Plan| Arc::new(Pacing::new(plan.clone(), metrics.meter(&provider.name)));
+            let pace = |plan: &Plan| {
+                let pacing = Pacing::new(plan.clone(), metrics.meter(&provider.name));
+                Arc::new(pacing.with_scopes_of(provider))
+            };
             (provider.name.clone(), [pace(&provider.plan), pace(&provider.anonymous_plan)])
         });
         let registry = Registry::new(store.clone());
@@ -70,6 +75,14 @@ impl Directory {
         self.read().orders(budget)
     }
 
+    /// Gives an account the budget that its provider counts it in.
+    pub fn counted(&self, registration: Registration) -> Result<Registration, Invalid> {
+        Ok(match self.providers.get(&registration.provider)?.budget_per {
+            BudgetPer::Token => registration,
+            BudgetPer::Instance => registration.counted_by_instance(),
+        })
+    }
+
     /// The budget from which a worker sends for an account, or `None` while it must not send.
     pub fn budget_for(&self, registration: &Registration) -> Option<BudgetId> {
         self.read().budget_for(registration)
@@ -80,9 +93,10 @@ impl Directory {
         let budget = budget.ok_or_else(|| Invalid::new("budget", "is missing"))?;
         let read = || {
             let id = BudgetId::try_from(budget)?;
+            let instance = self.provider(&id)?.counted_instance(budget)?;
             let id = match BudgetId::of_token_under_name(budget)? {
-                Some(token) => self.read().resolve_named(id, token),
-                None => self.read().resolve(id),
+                Some(token) => self.read().resolve_named(id, token.of_instance(instance)),
+                None => self.read().resolve(id.of_instance(instance)),
             };
             self.pace(&id).cloned().map(|pace| (id, pace))
         };

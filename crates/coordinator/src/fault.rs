@@ -43,6 +43,7 @@ pub fn explain(cause: Cause) -> &'static str {
     match cause {
         Cause::Throttled => "the provider asked for a pause",
         Cause::Paused => "an operator paused the budget",
+        Cause::Scope => "one of the request's scopes is full or paused",
         Cause::Unspecified => "budget was free",
         _ => "the rate limit is in full use",
     }

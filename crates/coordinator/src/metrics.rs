@@ -175,6 +175,11 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// One whose counts are shown nowhere.
+    pub fn unseen() -> Self {
+        Metrics::new(&mut Registry::default()).meter("")
+    }
+
     pub fn granted(&self, rank: usize, wait: Duration) {
         self.permits[rank].inc();
         self.waits[rank].observe(wait.as_secs_f64());

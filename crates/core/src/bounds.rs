@@ -28,6 +28,10 @@ pub const REPORT_HEADERS: usize = 128;
 pub const REPORT_BODY: usize = 4 * 1024;
 /// The cost of one request.
 pub const COST: u32 = 1_000_000;
+/// The scopes of one provider.
+pub const SCOPES: usize = 4;
+/// The highest `max_in_flight`.
+pub const IN_FLIGHT: u32 = 1000;
 /// Limits on one budget from any one source.
 pub const LIMITS: usize = 4;
 /// The wait for a permit when the caller names none.

@@ -25,7 +25,7 @@ impl fmt::Display for Fingerprint {
 }
 
 /// A budget's name in Redis: `zapster:t:` and 32 digits of a fingerprint, `zapster:n:` and a name,
-/// `zapster:a:` and an account, or `zapster:anonymous`.
+/// `zapster:a:` and an account, or `zapster:anonymous`. A scope's is `zapster:s:`, its name and a digest.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct BudgetId(Arc<str>);
@@ -55,6 +55,20 @@ impl BudgetId {
     /// The budget of an account whose token is not known yet.
     pub fn stand_in(provider: &str, account: &str) -> Self {
         Self([provider, ":a:", account].concat().into())
+    }
+
+    /// The budget of one of a token's instances, where the provider counts each by itself. A name
+    /// joins instances as it joins tokens.
+    pub fn of_instance(self, instance: &str) -> Self {
+        if instance.is_empty() || !self.is_token() {
+            return self;
+        }
+        let digits = Fingerprint::of([self.as_str(), ":", instance].concat()).to_string();
+        Self([self.provider(), ":t:", &digits[..Self::DIGITS]].concat().into())
+    }
+
+    pub(crate) fn of_scope(provider: &str, name: &str, digest: &str) -> Self {
+        Self([provider, ":s:", name, ":", digest].concat().into())
     }
 
     /// The own budget of the token that a caller gives along with a budget's name.

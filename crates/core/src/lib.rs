@@ -13,6 +13,7 @@ pub mod outcome;
 pub mod permit;
 pub mod provider;
 mod random;
+mod scope;
 pub mod trace;
 
 pub use budget::{BudgetId, Fingerprint};
@@ -22,6 +23,7 @@ pub use orders::Orders;
 pub use permit::{PermitId, Stamp};
 pub use provider::{Provider, Providers};
 pub use random::{random_key, random_secret};
+pub use scope::ScopeId;
 
 /// A fault in a caller's input. It never repeats a token, a number or a text.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

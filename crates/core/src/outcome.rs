@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use ritmo_proto::{Outcome, Ruling};
 
-use crate::Invalid;
+use crate::{Invalid, provider::Scope};
 
 mod body;
 mod condition;
@@ -41,19 +41,26 @@ pub struct Meaning {
     pub message_id: String,
     /// The wait that the rule gives. `Retry-After` is not in it.
     pub wait: Option<Duration>,
+    /// The scope that the rule names, or nothing.
+    pub scope: String,
     /// Which rule decided, for [`Answers::rule`].
     pub rule: Option<usize>,
 }
 
 impl Meaning {
     pub fn new(outcome: Outcome, code: impl Into<String>) -> Self {
-        Self { outcome, code: code.into(), message_id: String::new(), wait: None, rule: None }
+        let (message_id, scope) = Default::default();
+        Self { outcome, code: code.into(), message_id, wait: None, scope, rule: None }
     }
 
     /// What the budget needs to know of it.
     pub fn ruling(&self) -> Ruling {
         let wait_seconds = self.wait.map(|wait| wait.as_secs_f64());
-        Ruling { throttled: self.outcome == Outcome::Throttled, wait_seconds }
+        Ruling {
+            throttled: self.outcome == Outcome::Throttled,
+            wait_seconds,
+            scope: self.scope.clone(),
+        }
     }
 }
 
@@ -82,6 +89,16 @@ impl Answers {
         Ok(Self { rules, error_code, message_id })
     }
 
+    pub(crate) fn check_scopes(&self, scopes: &[Scope]) -> Result<(), Invalid> {
+        let is_unknown = |name: &String| scopes.iter().all(|scope| *scope.name != **name);
+        match self.rules.iter().find(|rule| rule.scope.as_ref().is_some_and(is_unknown)) {
+            Some(rule) => {
+                Err(Invalid::new("scope", "is none of the provider's scopes").within(&rule.name))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn read(&self, answer: HttpAnswer) -> Meaning {
         let fields = AnswerFields::new(answer, self.error_code.as_deref());
         let found = self.rules.iter().enumerate().find(|(_, rule)| rule.fits(&fields));
@@ -92,6 +109,7 @@ impl Answers {
             None => Outcome::Unknown,
         };
         let mut meaning = Meaning { rule: found.map(|(at, _)| at), ..Meaning::new(outcome, "") };
+        meaning.scope = rule.and_then(|rule| rule.scope.clone()).unwrap_or_default();
         if outcome == Outcome::Sent {
             meaning.message_id = fields.message_id(self.message_id.as_deref());
         } else {
@@ -120,9 +138,9 @@ impl Answers {
         self.for_status(status).any(Rule::reads_body)
     }
 
-    /// Whether any answer with this status is `throttled`.
-    pub fn may_throttle(&self, status: u16) -> bool {
-        self.for_status(status).any(|rule| rule.outcome == Outcome::Throttled)
+    /// Whether any answer with this status is `throttled`, or is about a scope.
+    pub fn may_steer(&self, status: u16) -> bool {
+        self.for_status(status).any(|it| it.outcome == Outcome::Throttled || it.scope.is_some())
     }
 
     /// Whether a rule other than the defaults reads bodies.

@@ -3,10 +3,10 @@
 use std::{borrow::Cow, collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderName};
-use serde::Deserialize;
+use ritmo_proto::{Budget, budget::Owner};
 use serde_json::Value;
 
-use crate::{Invalid, Limit, bounds, outcome::Answers};
+use crate::{Invalid, bounds, outcome::Answers};
 
 mod base_url;
 mod built_in;
@@ -15,6 +15,8 @@ mod credential;
 mod instance;
 mod media;
 mod path;
+mod plan;
+mod scopes;
 mod sending;
 mod template;
 #[cfg(test)]
@@ -26,31 +28,10 @@ use credential::Auth;
 pub use credential::Credential;
 pub use instance::Instance;
 use path::PathPlace;
+pub use plan::{BudgetPer, InFlight, Pacing, Plan};
+pub use scopes::{SCOPE_HELD_FOR, Scope, ScopeConfig};
 use sending::Sending;
 use template::Template;
-
-/// When a request counts as having reached the provider.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Pacing {
-    /// At its answer, or a guard after it was written, whichever is first.
-    #[default]
-    Guarded,
-    /// Only at its answer.
-    Strict,
-}
-
-/// How the budgets of one provider are paced.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Plan {
-    /// Where a budget starts. Never empty, and shortest window first.
-    pub limits: Vec<Limit>,
-    /// Whether the limits came from config, so that headers cannot raise them.
-    pub capped: bool,
-    /// How many permits may go without spacing.
-    pub burst: u32,
-    pub strict: bool,
-}
 
 /// An API: where it is, how it authenticates, its limits and how to send.
 #[derive(Debug, Clone)]
@@ -59,6 +40,8 @@ pub struct Provider {
     pub plan: Plan,
     /// The plan for requests that carry no token.
     pub anonymous_plan: Plan,
+    pub budget_per: BudgetPer,
+    pub scopes: Vec<Scope>,
     /// Absent for a provider that is used only through permits.
     pub base_url: Option<BaseUrl>,
     /// The certificates to trust instead of the system's.
@@ -79,12 +62,14 @@ impl Provider {
 
     fn new(name: &str, config: ProviderConfig, defaults: &ProviderConfig) -> Result<Self, Invalid> {
         let built_in = built_in::config(name, config.body_shape)?;
-        let (plan, anonymous_plan) = config.plans(&built_in)?;
         let timeout = config.timeout.unwrap_or(Self::TIMEOUT);
         if !(Duration::from_millis(100)..=Duration::from_secs(600)).contains(&timeout) {
             return Err(Invalid::new("timeout", "must be from 100ms to 10m"));
         }
+        let (plan, anonymous_plan) = config.plans(&built_in, timeout)?;
+        let scopes = Scope::all(&config, &built_in, &plan)?;
         let answers = config.answers(&built_in, defaults)?;
+        answers.check_scopes(&scopes)?;
         let base_url = config.base_url.or(built_in.base_url);
         let throttled_body = config.throttled_body.or(built_in.throttled_body);
         let throttled_body = throttled_body.or(defaults.throttled_body.clone()).unwrap_or_default();
@@ -105,15 +90,19 @@ impl Provider {
         let token_path = config.token_path.as_deref().or(send_path);
         let token_place = token_path.and_then(|it| PathPlace::of(path::TOKEN, it));
         let auth_header = config.auth_header.or(built_in.auth_header);
+        let auth = Auth::new(auth_header, config.auth_scheme, token_place)?;
+        scopes.iter().try_for_each(|it| it.check_key(&auth, token_path.unwrap_or_default()))?;
         Ok(Self {
             name: name.into(),
             plan,
             anonymous_plan,
+            budget_per: config.budget_per.or(built_in.budget_per).unwrap_or_default(),
+            scopes,
             base_url: base_url.map(|url| BaseUrl::new(&url, config.allow_http)).transpose()?,
             ca_file: config.ca_file,
             timeout,
             answers,
-            auth: Auth::new(auth_header, config.auth_scheme, token_place)?,
+            auth,
             instance_place: send_path.and_then(|it| PathPlace::of(path::INSTANCE, it)),
             throttled_body: Template::new("throttled_body", &throttled_body, &["{message}"])?,
             sending,
@@ -128,6 +117,17 @@ impl Provider {
     /// The token in a caller's request. `route` is what follows the base URL, with its query.
     pub fn token<'a>(&self, route: &'a str, headers: &'a HeaderMap) -> Option<Cow<'a, [u8]>> {
         self.auth.find(route, headers)
+    }
+
+    /// The instance that picks a caller's budget, or nothing where the token alone does.
+    pub fn counted_instance<'a>(&self, budget: &'a Budget) -> Result<&'a str, Invalid> {
+        let has_token = matches!(budget.owner, Some(Owner::TokenFingerprint(_)))
+            || !budget.for_token_fingerprint.is_empty();
+        if self.budget_per == BudgetPer::Token || !has_token {
+            return Ok("");
+        }
+        let problem = || format!("is missing: {} counts each instance by itself", self.name);
+        budget.instance.as_deref().ok_or_else(|| Invalid::new("instance", problem()))
     }
 
     /// The instance in a caller's request, if that is shaped like this provider's send.

@@ -4,9 +4,10 @@
 //! says when it was written, a late write does no harm, and it stays fresh for long. Otherwise it is
 //! counted from its grant, and must be written promptly.
 
+use ritmo_core::provider::SCOPE_HELD_FOR;
 use serde::{Deserialize, Serialize};
 
-use crate::{Request, Rules, Tuning};
+use crate::{Request, Rules, Tuning, millis};
 
 /// In strict pacing a silent holder's slot waits this long, which outlasts any common HTTP timeout.
 const STRICT_PATIENCE: f64 = 120_000.0;
@@ -72,6 +73,8 @@ impl Holders {
             () if self.untimed_until.is_some_and(|until| now < until) => (short, tuning.patience),
             () => (long, tuning.patience),
         };
-        Freshness { fresh, patience }
+        // A scope's permit is held while its request waits for the budget's.
+        let held = if plan.is_scope { millis(SCOPE_HELD_FOR) } else { 0.0 };
+        Freshness { fresh: held + fresh, patience: held + patience }
     }
 }

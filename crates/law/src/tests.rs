@@ -18,7 +18,7 @@ struct Sender {
 impl Sender {
     fn new() -> Self {
         let limits = vec!["3/1s".parse().unwrap()];
-        let plan = Plan { limits, capped: false, burst: 1, strict: false };
+        let plan = Plan::new("limits", limits, 1).unwrap();
         Self { law: Law::default(), plan, number: 1, now: 1e6 }
     }
 

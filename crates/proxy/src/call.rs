@@ -2,9 +2,13 @@
 
 use std::{borrow::Cow, time::Duration};
 
-use http::{HeaderMap, HeaderName, Method, StatusCode, Version, header, request::Parts};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, Method, Request, StatusCode, Version, header, request::Parts};
 use ritmo_client::{Budget, Priority};
-use ritmo_core::{Invalid, bounds};
+use ritmo_core::{
+    Invalid, bounds,
+    provider::{BudgetPer, Scope},
+};
 use ritmo_send::ProviderSender;
 
 use crate::reply::Refusal;
@@ -27,6 +31,8 @@ pub(crate) struct PermitOptions {
     pub budget: Budget,
     pub priority: Priority,
     pub max_wait: Duration,
+    /// Each with the request's key in it.
+    pub scopes: Vec<(String, String)>,
 }
 
 /// Splits a request's target into a provider's name and the rest, with its query.
@@ -84,7 +90,27 @@ impl PermitOptions {
         strip(headers);
         // The body is here already, so there is nothing to expect.
         headers.remove(header::EXPECT);
-        Ok(Self { budget, priority, max_wait })
+        Ok(Self { budget, priority, max_wait, scopes: Vec::new() })
+    }
+
+    /// Adds the instance and the scopes that the whole request shows, where the provider counts by those.
+    pub fn narrow(&mut self, request: &Request<Bytes>, sender: &ProviderSender) {
+        let provider = sender.provider();
+        if provider.budget_per == BudgetPer::Token && provider.scopes.is_empty() {
+            return;
+        }
+        let target = request.uri().path_and_query().map_or("", |target| target.as_str());
+        let route = target.strip_prefix(&sender.base_url().path).unwrap_or(target);
+        let (headers, body) =
+            (request.headers(), &serde_json::from_slice(request.body()).unwrap_or_default());
+        if provider.budget_per == BudgetPer::Instance {
+            let instance = provider.instance_in(route, headers, body);
+            self.budget = self.budget.instance(instance.unwrap_or_default());
+        }
+        let key_in = |scope: &Scope| {
+            Some((scope.name.to_string(), provider.scope_key(scope, (route, headers, body))?))
+        };
+        self.scopes = provider.scopes.iter().filter_map(key_in).collect();
     }
 }
 

@@ -94,15 +94,16 @@ impl Forwarder {
         let is_confined = self.settings.keys.allow(key, Need::Permits).await?;
         let sender = sender.ok_or_else(|| self.no_such_provider())?;
         let chunked = head.headers.contains_key(header::TRANSFER_ENCODING);
-        let call = PermitOptions::read(&mut head, sender, self.settings.max_wait)?;
-        if is_confined {
-            self.settings.keys.allow_budget(key, &call.budget).await?;
-        }
+        let mut call = PermitOptions::read(&mut head, sender, self.settings.max_wait)?;
         let body = self.until_closing(self.bodies.read(body)).await?;
         if chunked {
             head.headers.insert(header::CONTENT_LENGTH, body.len().into());
         }
         let request = Request::from_parts(head, body);
+        call.narrow(&request, sender);
+        if is_confined {
+            self.settings.keys.allow_budget(key, &call.budget).await?;
+        }
 
         let identity = identify(&request, sender, key, arrived).await?;
 
@@ -143,6 +144,7 @@ impl Forwarder {
     async fn permit(&self, call: &PermitOptions, give_up: Instant) -> Result<Permit, Refusal> {
         let span = tracing::info_span!("wait for permit", ritmo.cause = Empty);
         let acquire = self.client.acquire(&call.budget).priority(call.priority);
+        let acquire = call.scopes.iter().fold(acquire, |it, (name, key)| it.scope(name, key));
         let permit = self.crowd.acquire(acquire, give_up).instrument(span.clone()).await?;
         if permit.cause() != Cause::Unspecified {
             span.record("ritmo.cause", permit.cause().word());

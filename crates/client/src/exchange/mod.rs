@@ -37,6 +37,7 @@ pub(crate) struct AskOptions {
     pub(crate) budget: Budget,
     pub(crate) priority: Priority,
     pub(crate) cost: u32,
+    pub(crate) scopes: Vec<(String, String)>,
     pub(crate) give_up: Instant,
     pub(crate) traceparent: String,
 }

@@ -201,6 +201,7 @@ impl OpenStream {
                 ),
                 cost: options.cost,
                 will_report: true,
+                scopes: options.scopes.into_iter().collect(),
             };
             Ask { id, request: Some(request), traceparent: options.traceparent }
         }))

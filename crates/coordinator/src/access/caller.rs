@@ -11,11 +11,7 @@ use ritmo_core::{
     bounds,
 };
 use ritmo_proto::{Budget, Hello};
-use ritmo_store::{
-    StoreError,
-    outbox::Outbox,
-    registry::{Registration, Workers},
-};
+use ritmo_store::{StoreError, outbox::Outbox, registry::Workers};
 
 use crate::{
     Coordinator,
@@ -152,7 +148,7 @@ impl Caller {
             self.budgets_loaded().await?;
             for serving in &hello.accounts {
                 self.allow(&serving.account)?;
-                let registration = Registration::try_from(serving)?;
+                let registration = self.coordinator.directory.counted(serving.try_into()?)?;
                 let contents = self.coordinator.directory.read();
                 if !contents.stays_among(&registration, |name| self.rights.covers(name)) {
                     return Err(Denied::Confined.into());

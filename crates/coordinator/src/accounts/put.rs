@@ -25,7 +25,9 @@ pub async fn put(caller: Caller, request: PutAccountRequest) -> Result<PutAccoun
     if !(SEAL_BYTES + 1..=SEAL_BYTES + bounds::TOKEN_BYTES).contains(&token.sealed.len()) {
         return Err(Invalid::new("token.sealed", "is not a sealed token").into());
     }
-    let (registration, _) = Registration::of_stored(&name, settings.clone(), token.clone())?;
+    let with =
+        |settings| directory.counted(Registration::of_stored(&name, settings, token.clone())?.0);
+    let registration = with(settings.clone())?;
 
     let workers = caller.workers().await?;
     leave_to_config(coordinator, &name, &workers)?;
@@ -49,7 +51,7 @@ pub async fn put(caller: Caller, request: PutAccountRequest) -> Result<PutAccoun
                 return Err(Fault::Taken(format!("the account `{name}` is already there")));
             }
             Some(kept) if only_token && kept.provider == settings.provider => {
-                draft.register(&Registration::of_stored(&name, kept, token.clone())?.0);
+                draft.register(&with(kept)?);
             }
             _ if only_token => {
                 let provider = &settings.provider;

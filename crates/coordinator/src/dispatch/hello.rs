@@ -11,7 +11,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use ritmo_core::{BudgetId, Invalid, bounds};
+use ritmo_core::{Invalid, bounds};
 use ritmo_proto::{Hello, SealedAccount, Serving};
 use ritmo_store::registry::{Origin, Registration};
 
@@ -83,7 +83,7 @@ pub(super) fn service(
     worker: &Arc<WorkerLink>,
     directory: &Directory,
 ) -> Result<Service, Invalid> {
-    directory.pace(&BudgetId::anonymous(&serving.provider))?;
+    let registration = directory.counted(registration)?;
     let least = bounds::seconds("bulk_gap_min_seconds", serving.bulk_gap_min_seconds, LONGEST)?;
     let most =
         bounds::seconds("bulk_gap_max_seconds", serving.bulk_gap_max_seconds, LONGEST)?.max(least);

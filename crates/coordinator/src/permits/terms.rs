@@ -16,7 +16,7 @@ use crate::{
     access::Caller,
     fault::Fault,
     trace,
-    waiting::{Granted, Notice, Want},
+    waiting::{Granted, Notice, Pacing, ScopeWant, Want},
 };
 
 /// No request lasts this long, and a report this old changes nothing.
@@ -35,15 +35,30 @@ pub fn want(caller: &Caller, request: &AcquireRequest) -> Result<Want, Fault> {
         Some(seconds) => bounds::seconds("max_wait_seconds", seconds, bounds::LONGEST_WAIT)?,
         None => bounds::DEFAULT_WAIT,
     };
+    let scopes = scopes(&pace, request)?;
+    if !request.will_report && (!scopes.is_empty() || pace.plan.in_flight.most > 0) {
+        let problem = "must be set with scopes, and where the provider has max_in_flight";
+        return Err(Invalid::new("will_report", problem).into());
+    }
     Ok(Want {
-        budget,
-        pace,
         rank: priority.rank(),
         cost: request.cost.max(1),
         will_report: request.will_report,
-        gives_up_on_pause: false,
         max_wait: Some(max_wait),
+        scopes,
+        ..Want::one(budget, pace)
     })
+}
+
+fn scopes(pace: &Pacing, request: &AcquireRequest) -> Result<Vec<ScopeWant>, Invalid> {
+    if request.scopes.keys().any(|name| pace.scope(name).is_none()) {
+        let known = Vec::from_iter(pace.scopes.iter().map(|it| &*it.scope.name)).join(", ");
+        return Err(Invalid::new("scopes", format!("takes only the provider's scopes: [{known}]")));
+    }
+    let wants = pace.scopes.iter().filter_map(|it| {
+        Some(it.want(request.scopes.get(&*it.scope.name).filter(|key| !key.is_empty())?, true))
+    });
+    Ok(wants.collect())
 }
 
 pub fn permit(granted: &Granted) -> Permit {
@@ -74,6 +89,7 @@ pub fn notice(caller: &Caller, report: &ReportRequest, traceparent: &str) -> Res
             Invalid::new("headers", format!("takes at most {}", bounds::REPORT_HEADERS)).into()
         );
     }
+    let mut about = String::new();
     let (end, status) = match report.fate {
         Some(report_request::Fate::Unused(true)) => (End::Unused, 0),
         Some(report_request::Fate::NoAnswer(true)) => (End::NoAnswer, 0),
@@ -81,13 +97,16 @@ pub fn notice(caller: &Caller, report: &ReportRequest, traceparent: &str) -> Res
             let lines =
                 report.headers.iter().map(|header| (header.name.as_str(), header.value.as_str()));
             let mut hints = headers::read(lines, SystemTime::now() - answered_ago);
-            let ruling = match report.ruling {
+            let ruling = match report.ruling.clone() {
                 Some(ruling) => ruling,
                 None => read(caller.provider(&permit.budget)?, status as u16, report),
             };
             let wait = ruling.wait_seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
             hints.retry_after = hints.retry_after.max(wait);
-            let reading = Reading::new(&pace.plan, ruling.throttled, hints);
+            about = ruling.scope;
+            let has_it = permit.scopes.iter().any(|(scope, _)| scope.name() == about);
+            let plan = pace.scope(&about).filter(|_| has_it).map_or(&pace.plan, |it| &it.pace.plan);
+            let reading = Reading::new(plan, ruling.throttled, hints);
             if reading.throttled {
                 trace::throttled(traceparent, reading.wait);
             }
@@ -96,12 +115,12 @@ pub fn notice(caller: &Caller, report: &ReportRequest, traceparent: &str) -> Res
         _ => return Err(Invalid::new("fate", "set unused, no_answer, or an HTTP status").into()),
     };
     pace.meter.reported(&end, status);
-    Ok(Notice { permit, pace, end, written_ago, answered_ago })
+    Ok(Notice::new(permit, pace, (end, &about), written_ago, answered_ago))
 }
 
 /// Applies a provider's rules to an answer that its caller has not read.
 fn read(provider: &Provider, status: u16, report: &ReportRequest) -> Ruling {
-    if !provider.answers.may_throttle(status) {
+    if !provider.answers.may_steer(status) {
         return Ruling::default();
     }
     let line = |it: &Header| Some((it.name.parse().ok()?, it.value.trim().parse().ok()?));

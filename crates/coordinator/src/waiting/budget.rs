@@ -147,7 +147,7 @@ impl OpenBudget {
             }
             _ => self.is_due = true,
         }
-        self.last_arrival = place.1;
+        self.last_arrival = self.last_arrival.max(place.1);
         self.queue.insert(place, waiter);
         Ok(())
     }
@@ -252,6 +252,7 @@ impl OpenBudget {
         let granted = Granted {
             budget: self.id.clone(),
             stamp: grant.stamp,
+            scopes: Vec::new(),
             asked_at: waiter.since,
             at: grant.starts_at.unwrap_or(self.last_step),
             stale_at: grant.stale_at,

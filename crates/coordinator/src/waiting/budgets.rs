@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ritmo_core::BudgetId;
+use ritmo_core::{BudgetId, PermitId};
 use ritmo_store::{
     ledger::{PermitReport, Receipt},
     traffic::Traffic,
@@ -16,7 +16,10 @@ use ritmo_store::{
 use slab::Slab;
 use tokio::time::Instant;
 
-use super::{Granted, Notice, Pacing, Reply, Ticket, Want, budget::OpenBudget, queue::Waiter};
+use super::{
+    Granted, Notice, Pacing, Reply, Ticket, Want, budget::OpenBudget, queue::Waiter,
+    scopes::ScopedAsks,
+};
 use crate::fault::Fault;
 
 /// An idle budget keeps its copy of the ledger for this long.
@@ -37,6 +40,7 @@ pub struct OpenBudgets {
     entries: Slab<Box<Entry>>,
     ready: VecDeque<usize>,
     timers: BinaryHeap<Reverse<(Instant, usize)>>,
+    pub(super) scoped: ScopedAsks,
     arrivals: u64,
     waiters: usize,
     reports: usize,
@@ -102,24 +106,40 @@ impl OpenBudgets {
     }
 
     pub fn ask(&mut self, want: Want, reply: Reply, now: Instant) -> Result<Ticket, Fault> {
-        if self.is_closed {
-            return Err(Fault::Stopping);
-        }
         // The outbox waits without a limit. Its asks are bounded by its claims, and never turned away.
         if self.waiters >= self.max_waiters && want.max_wait.is_some() {
             return Err(Fault::Overloaded("waiters (coordinator.max_waiters)"));
         }
         self.arrivals += 1;
-        let (budget, place) =
-            (self.open(&want.budget, &want.pace, now)?, (want.rank, self.arrivals));
-        let waiter = Waiter::new(&want, reply, now);
-        self.update(budget, now, |budget| budget.admit(place, waiter))
+        if want.scopes.is_empty() {
+            return self.join_queue(&want, reply, self.arrivals, now);
+        }
+        self.ask_in_scopes(want, reply, self.arrivals, now);
+        Ok(Ticket::InScopes(self.arrivals))
+    }
+
+    pub(super) fn join_queue(
+        &mut self,
+        want: &Want,
+        reply: Reply,
+        arrival: u64,
+        now: Instant,
+    ) -> Result<Ticket, Fault> {
+        if self.is_closed {
+            return Err(Fault::Stopping);
+        }
+        let (key, place) = (self.open(&want.budget, &want.pace, now)?, (want.rank, arrival));
+        let waiter = Waiter::new(want, reply, now);
+        self.update(key, now, |budget| budget.admit(place, waiter))
             .unwrap_or(Err(Fault::Stopping))?;
-        Ok(Ticket { budget, place })
+        Ok(Ticket::InBudget(key, place))
     }
 
     pub fn cancel(&mut self, ticket: &Ticket, now: Instant) {
-        self.update(ticket.budget, now, |budget| budget.cancel(ticket.place, now));
+        match *ticket {
+            Ticket::InBudget(key, place) => _ = self.update(key, now, |it| it.cancel(place, now)),
+            Ticket::InScopes(number) => self.cancel_in_scopes(number, now),
+        }
     }
 
     pub fn report(
@@ -131,10 +151,10 @@ impl OpenBudgets {
         if self.reports >= self.max_waiters.max(LEAST_ROOM) {
             return Err(Fault::Overloaded("reports"));
         }
-        let Notice { permit, pace, end, written_ago, answered_ago } = notice;
-        let key = self.open(&permit.budget, &pace, now)?;
-        let report =
-            PermitReport { permit: permit.stamp, end, written_ago, answered_ago, received: now };
+        let Notice { budget, stamp, pace, end, written_ago, answered_ago, others } = notice;
+        others.into_iter().try_for_each(|other| self.report(other, None, now))?;
+        let key = self.open(&budget, &pace, now)?;
+        let report = PermitReport { permit: stamp, end, written_ago, answered_ago, received: now };
         // Past half the room, reports stop waiting for a step that would come anyway.
         let is_crowded = 2 * self.reports >= self.max_waiters.max(LEAST_ROOM);
         self.update(key, now, |budget| {
@@ -147,8 +167,15 @@ impl OpenBudgets {
     }
 
     pub fn give_back(&mut self, granted: &Granted, now: Instant) {
-        if let Some(&key) = self.keys.get(&granted.budget) {
-            self.update(key, now, |budget| budget.give_back(granted.stamp, now));
+        self.free(&granted.id(), now);
+    }
+
+    pub(super) fn free(&mut self, permit: &PermitId, now: Instant) {
+        let scopes = permit.scopes.iter().map(|(it, stamp)| (it.within(&permit.budget), *stamp));
+        for (id, stamp) in scopes.chain([(permit.budget.clone(), permit.stamp)]) {
+            if let Some(&key) = self.keys.get(&id) {
+                self.update(key, now, |budget| budget.give_back(stamp, now));
+            }
         }
     }
 
@@ -165,6 +192,7 @@ impl OpenBudgets {
             budget.recall(now);
             budget.refuse_all(&Fault::Stopping);
         });
+        self.advance_scoped_asks(now);
     }
 
     pub fn hurry_reports(&mut self, now: Instant) {
@@ -189,11 +217,12 @@ impl OpenBudgets {
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        self.timers.peek().map(|Reverse((time, _))| *time)
+        let of_budgets = self.timers.peek().map(|Reverse((time, _))| *time);
+        of_budgets.into_iter().chain(self.scoped.next_lapse()).min()
     }
 
     pub fn run_timers(&mut self, now: Instant) {
-        while self.next_timer().is_some_and(|time| time <= now)
+        while self.timers.peek().is_some_and(|Reverse((time, _))| *time <= now)
             && let Some(Reverse((time, key))) = self.timers.pop()
         {
             let entry = self.entries.get_mut(key);
@@ -201,6 +230,7 @@ impl OpenBudgets {
                 self.update(key, now, |budget| budget.tick(now));
             }
         }
+        self.advance_scoped_asks(now);
     }
 
     /// What each budget that is in use has counted since the last time.
@@ -209,7 +239,8 @@ impl OpenBudgets {
             let budget = &mut entry.budget;
             let traffic =
                 Traffic { waiters: budget.waiters() as u32, ..mem::take(&mut budget.traffic) };
-            (traffic != Traffic::default()).then(|| (budget.id.clone(), traffic))
+            let is_shown = traffic != Traffic::default() && !budget.pacing.plan.is_scope;
+            is_shown.then(|| (budget.id.clone(), traffic))
         };
         self.entries.iter_mut().filter_map(take).collect()
     }

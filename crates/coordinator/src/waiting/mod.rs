@@ -10,8 +10,11 @@ mod budget;
 mod budgets;
 mod calls;
 mod driver;
+mod notice;
+mod pacing;
 mod queue;
 mod refusals;
+mod scopes;
 #[cfg(test)]
 pub(crate) mod simulation;
 #[cfg(test)]
@@ -25,35 +28,20 @@ use std::{
 };
 
 use budgets::OpenBudgets;
+pub use notice::Notice;
+pub use pacing::Pacing;
 use parking_lot::Mutex;
 use queue::Place;
-use ritmo_core::{BudgetId, Orders, PermitId, Stamp, provider::Plan};
-use ritmo_law::{End, Rules, Tuning};
-use ritmo_proto::Cause;
+use ritmo_core::{BudgetId, Orders, PermitId, ScopeId, Stamp};
+use ritmo_proto::{Cause, Priority};
 use ritmo_store::{Store, ledger::Receipt, traffic::Traffic};
+pub use scopes::ScopeWant;
 use tokio::{
     sync::{Notify, mpsc, oneshot},
     time::Instant,
 };
 
-use crate::{fault::Fault, metrics::Meter};
-
-/// How a kind of budget is paced and measured.
-pub struct Pacing {
-    pub plan: Plan,
-    tuning: Tuning,
-    pub meter: Meter,
-}
-
-impl Pacing {
-    pub fn new(plan: Plan, meter: Meter) -> Self {
-        Self { plan, tuning: Tuning::DEFAULT, meter }
-    }
-
-    pub fn rules(&self) -> Rules<'_> {
-        Rules { plan: &self.plan, tuning: &self.tuning }
-    }
-}
+use crate::fault::Fault;
 
 /// A request for one permit.
 pub struct Want {
@@ -66,6 +54,26 @@ pub struct Want {
     pub gives_up_on_pause: bool,
     /// `None` waits for ever, and zero only tries.
     pub max_wait: Option<Duration>,
+    pub scopes: Vec<ScopeWant>,
+    /// With `scopes`: a permit of the budget that the caller has already.
+    pub spare: Option<Box<Granted>>,
+}
+
+impl Want {
+    /// One permit of normal priority, for a caller who will report and waits for ever.
+    pub fn one(budget: BudgetId, pace: Arc<Pacing>) -> Self {
+        Self {
+            budget,
+            pace,
+            rank: Priority::Normal.rank(),
+            cost: 1,
+            will_report: true,
+            gives_up_on_pause: false,
+            max_wait: None,
+            scopes: Vec::new(),
+            spare: None,
+        }
+    }
 }
 
 /// One permit, which may be used from when it is delivered.
@@ -73,6 +81,7 @@ pub struct Want {
 pub struct Granted {
     pub budget: BudgetId,
     stamp: Stamp,
+    scopes: Vec<(ScopeId, Stamp)>,
     pub asked_at: Instant,
     /// The grant came no earlier than this.
     pub at: Instant,
@@ -84,7 +93,7 @@ pub struct Granted {
 
 impl Granted {
     pub fn id(&self) -> PermitId {
-        PermitId { budget: self.budget.clone(), stamp: self.stamp }
+        PermitId { budget: self.budget.clone(), stamp: self.stamp, scopes: self.scopes.clone() }
     }
 }
 
@@ -107,20 +116,12 @@ impl Reply {
     }
 }
 
-/// A report as it comes in.
-pub struct Notice {
-    pub permit: PermitId,
-    pub pace: Arc<Pacing>,
-    pub end: End,
-    pub written_ago: Option<Duration>,
-    pub answered_ago: Duration,
-}
-
 /// A place in a queue.
-pub struct Ticket {
+pub enum Ticket {
     /// The budget's key among the open ones. If it is reused, the place still matches no other waiter.
-    budget: usize,
-    place: Place,
+    InBudget(usize, Place),
+    /// The number of an ask that goes from queue to queue.
+    InScopes(u64),
 }
 
 #[derive(Clone)]

@@ -43,6 +43,8 @@ pub struct RuleConfig {
     /// A JSON pointer, or a duration.
     pub wait: Option<String>,
     pub wait_unit: WaitUnit,
+    /// The scope that the answer's wait and rate-limit headers are about, in place of the budget.
+    pub scope: Option<String>,
 }
 
 /// What a bare number at `wait` counts.
@@ -66,6 +68,7 @@ pub struct Rule {
     /// Where it is written, such as `answers[2]`.
     pub name: String,
     pub outcome: Outcome,
+    pub(super) scope: Option<String>,
     condition: Condition,
     also: Vec<Condition>,
     unless: Vec<Condition>,
@@ -103,7 +106,16 @@ impl Rule {
         }
         let wait = config.wait.map(|text| wait(text, config.wait_unit, outcome));
         let wait = wait.transpose().map_err(within)?;
-        Ok(Self { name, outcome, condition, also, unless, code: config.code, wait })
+        Ok(Self {
+            name,
+            outcome,
+            scope: config.scope,
+            condition,
+            also,
+            unless,
+            code: config.code,
+            wait,
+        })
     }
 
     pub fn is_default(&self) -> bool {

@@ -174,14 +174,14 @@ fn a_rule_can_find_a_refusal_in_a_200() {
         let body = format!("\u{feff}{{\"messages\":[{{\"status\":{status}}}]}}");
         assert_eq!(read(&answers, 200, &body), Meaning::new(outcome, code));
     }
-    assert!(answers.needs_body(200) && answers.may_throttle(200));
+    assert!(answers.needs_body(200) && answers.may_steer(200));
 }
 
 #[test]
 fn without_a_rule_for_them_a_200_and_a_429_need_no_body() {
     for provider in ["acme", "zapster", "wappfy", "evolution", "waha"] {
         let answers = answers(provider, "").unwrap();
-        assert!(!answers.needs_body(200) && !answers.may_throttle(200) && !answers.needs_body(429));
+        assert!(!answers.needs_body(200) && !answers.may_steer(200) && !answers.needs_body(429));
     }
 }
 

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
-use super::{Pacing, Plan};
+use super::{BudgetPer, InFlight, Pacing, Plan, ScopeConfig};
 use crate::{
-    Invalid, Limit,
+    Invalid, Limit, bounds,
     outcome::{Answers, Rule, RuleConfig, Statuses},
 };
 
@@ -24,6 +24,9 @@ pub struct ProviderConfig {
     pub anonymous_limits: Option<Vec<Limit>>,
     pub burst: Option<u32>,
     pub pacing: Pacing,
+    pub budget_per: Option<BudgetPer>,
+    pub max_in_flight: Option<u32>,
+    pub scopes: BTreeMap<String, ScopeConfig>,
     /// Statuses that mean "too many requests", besides 429.
     pub throttle_statuses: Vec<u16>,
     pub answers: Vec<RuleConfig>,
@@ -98,20 +101,24 @@ pub struct ProbeConfig {
 
 impl ProviderConfig {
     /// The plans for requests with a token and without.
-    pub(super) fn plans(&self, built_in: &Self) -> Result<(Plan, Plan), Invalid> {
-        if self.burst == Some(0) {
-            return Err(Invalid::new("burst", "must be at least 1"));
-        }
+    pub(super) fn plans(
+        &self,
+        built_in: &Self,
+        timeout: Duration,
+    ) -> Result<(Plan, Plan), Invalid> {
+        let in_flight = match self.max_in_flight.or(built_in.max_in_flight) {
+            None => InFlight::default(),
+            Some(most @ 1..=bounds::IN_FLIGHT) => InFlight { most: most as u16, longest: timeout },
+            Some(_) => {
+                let problem = format!("must be from 1 to {}", bounds::IN_FLIGHT);
+                return Err(Invalid::new("max_in_flight", problem));
+            }
+        };
         let plan = |field: &str, set: &Option<Vec<Limit>>, start: &Option<Vec<Limit>>| {
-            let limits = set.as_ref().or(start.as_ref()).filter(|limits| !limits.is_empty());
-            let missing = || Invalid::new(field, r#"needs a limit, such as ["10/1s"]"#);
-            Ok(Plan {
-                limits: Limit::ordered(limits.ok_or_else(missing)?.clone())
-                    .map_err(|fault| Invalid::new(field, fault.problem))?,
-                capped: set.is_some(),
-                burst: self.burst.unwrap_or(1),
-                strict: self.pacing == Pacing::Strict,
-            })
+            let limits = set.clone().or(start.clone()).unwrap_or_default();
+            let plan = Plan::new(field, limits, self.burst.unwrap_or(1))?;
+            let (capped, strict) = (set.is_some(), self.pacing == Pacing::Strict);
+            Ok::<_, Invalid>(Plan { capped, strict, in_flight, ..plan })
         };
         let with_token = plan("limits", &self.limits, &built_in.limits)?;
         let anonymous = match (&self.anonymous_limits, &built_in.anonymous_limits) {

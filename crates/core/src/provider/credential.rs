@@ -53,6 +53,10 @@ impl Auth {
         Ok(Credential { header, token: token.into() })
     }
 
+    pub fn may_come_in(&self, header: &HeaderName) -> bool {
+        header == AUTHORIZATION || self.header.as_ref().is_some_and(|(name, _)| name == header)
+    }
+
     /// `Authorization` counts everywhere, since Wappfy, for one, takes its dashboard's JWT there.
     pub fn find<'a>(&self, route: &'a str, headers: &'a HeaderMap) -> Option<Cow<'a, [u8]>> {
         let within = |header: &HeaderName, scheme: &str| {

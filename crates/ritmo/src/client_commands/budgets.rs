@@ -40,6 +40,9 @@ pub struct Which {
     /// The budget of requests with no token
     #[arg(long, group = "owner", requires = "provider", help_heading = NO_ACCOUNT)]
     anonymous: bool,
+    /// Its instance, where the provider counts each by itself
+    #[arg(long, value_name = "ID", requires = "provider", help_heading = NO_ACCOUNT)]
+    instance: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -90,7 +93,8 @@ impl Which {
             (Some(account), None, None) => Kind::Account(account),
             (None, Some(id), None) => Kind::BudgetId(id),
             (None, None, Some(provider)) => {
-                let budget = Budget { provider, owner: Some(self.owner()?), ..Budget::default() };
+                let (owner, instance) = (Some(self.owner()?), self.instance.clone());
+                let budget = Budget { provider, owner, instance, ..Budget::default() };
                 // A token given for a fingerprint must not reach a coordinator.
                 BudgetId::try_from(&budget)?;
                 Kind::Budget(budget)

@@ -7,7 +7,7 @@ local VERSION = 1
 -- Each field costs time to pack, so those that are usually idle are stored only while one of them is not.
 -- The limits after the first follow them. The law comes last, so that it need not be unpacked.
 local STATE = '<BddddI4ddI4dddBc0I4c0dI4c0I4c0'
-local UNUSUAL, FURTHER_LIMIT = '<dddBffHc0', '<dI4c0'
+local UNUSUAL, FURTHER_LIMIT = '<dddBffHc0Hc0', '<dI4c0'
 local STATE_AND_LAW = STATE .. 'c0'
 -- A ledger outlives its last slot by this long, so that steady traffic keeps its law.
 local LINGER = 4000
@@ -34,6 +34,7 @@ function state.blank()
     orders = 0,
     skipped = { 0, 0, 0 }, -- by priority: permits that went to others while it waited
     notes = '', -- the waiters of other coordinators; see `ledger.contenders`
+    flights = '', -- see `ledger.flights`
     pending = '', -- the permits that have no report yet, and their cost; see `ledger.pending`
     out = 0,
     terms = false, -- `ledger.terms` unpacks these into the fields that it lists
@@ -50,7 +51,7 @@ end
 
 local function clear_unusual(ledger)
   ledger.skew, ledger.freed_to, ledger.throttled_until, ledger.paused, ledger.notes = 0, 0, 0, 0, ''
-  ledger.skipped[2], ledger.skipped[3] = 0, 0
+  ledger.skipped[2], ledger.skipped[3], ledger.flights = 0, 0, ''
 end
 
 -- Starts a ledger anew, on the given terms.
@@ -70,21 +71,21 @@ end
 local function load_unusual(ledger, packed)
   local skipped, limits = ledger.skipped, ledger.limits
   local at
-  ledger.skew, ledger.freed_to, ledger.throttled_until, ledger.paused, skipped[2], skipped[3], ledger.notes, at =
-    unpack(UNUSUAL, packed)
+  ledger.skew, ledger.freed_to, ledger.throttled_until, ledger.paused, skipped[2], skipped[3], ledger.notes,
+    ledger.flights, at = unpack(UNUSUAL, packed)
   for i = 2, ledger.count do
     limits[i].used, limits[i].held, at = unpack(FURTHER_LIMIT, packed, at)
   end
 end
 
 local function pack_unusual(ledger)
-  local skipped, limits, notes = ledger.skipped, ledger.limits, ledger.notes
-  if ledger.count == 1 and notes == '' and ledger.skew + ledger.paused + skipped[2] + skipped[3] == 0
+  local skipped, limits, notes, flights = ledger.skipped, ledger.limits, ledger.notes, ledger.flights
+  if ledger.count == 1 and notes == '' and flights == '' and ledger.skew + ledger.paused + skipped[2] + skipped[3] == 0
     and ledger.freed_to <= ledger.now and ledger.throttled_until <= ledger.turn then
     return ''
   end
   local packed = pack(UNUSUAL, ledger.skew, ledger.freed_to, ledger.throttled_until, ledger.paused, skipped[2],
-    skipped[3], #notes, notes)
+    skipped[3], #notes, notes, #flights, flights)
   for i = 2, ledger.count do
     packed = packed .. pack(FURTHER_LIMIT, limits[i].used, #limits[i].held, limits[i].held)
   end

@@ -6,6 +6,7 @@
 -- Returns one string. For each ledger it has any GRANTs, a FORECAST if waiters are left and a
 -- DESCRIPTION if one was asked for, and then an END, or else a FAILURE. `ledger/wire.rs` has the layouts.
 local contenders = require('ledger.contenders')
+local flights = require('ledger.flights')
 local lost = require('ledger.lost')
 local slots = require('ledger.slots')
 local state = require('ledger.state')
@@ -69,6 +70,7 @@ local function step(call, key, stored, at)
     local number, counted_by
     number, counted_by, at = unpack(wire.REPORT, packed, at)
     slots.settle(ledger, number, counted_by)
+    if ledger.flights ~= '' then flights.land(ledger, number) end
   end
   slots.free(ledger, ledger.freed_to > ledger.now and ledger.freed_to or ledger.now)
 

@@ -4,6 +4,7 @@
 -- its next two round trips, each with the time at which it starts.
 local constants = require('constants')
 local contenders = require('ledger.contenders')
+local flights = require('ledger.flights')
 local pending = require('ledger.pending')
 local slots = require('ledger.slots')
 
@@ -19,6 +20,8 @@ local GRACE = 100
 local LOOK_AGAIN, LOOK_AGAIN_PAUSED = 1000, 250
 -- While a slot waits for a report that may reach another coordinator, they look this many times a window.
 local LOOKS_FOR_REPORTS = 20
+-- And this often while as many requests are in flight as may be.
+local LOOK_AGAIN_IN_FLIGHT = 50
 
 local turns = {}
 
@@ -64,6 +67,7 @@ local function grant(ledger, call, index, count, start)
   else
     slots.hold(ledger, start + delay + ask.patience, count * ask.cost)
   end
+  if ledger.most_in_flight > 0 then slots.keep(ledger, flights.add(ledger, count, ask.cost, start + delay)) end
   ledger.number, ask.got, ask.since = ledger.number + count * ask.cost, ask.got + count, ask.next_since
   contenders.note_skips(call.contenders, ledger, ask.rank, count)
 end
@@ -72,9 +76,11 @@ end
 function turns.share_out(ledger, call)
   local list, horizon = call.contenders, ledger.now + call.horizon
   local last_turn, reserved = horizon, 0
-  while ledger.paused == 0 do
+  local may_fly = ledger.most_in_flight > 0 and flights.room(ledger) or math.huge
+  while ledger.paused == 0 and may_fly > 0 do
     local index, most = contenders.best(list, ledger)
     if not index then break end
+    if most > may_fly then most = may_fly end
     local contender, turn, spacing = list[index], next_turn(ledger)
     local cost, leeway = contender.cost, CATCH_UP + (ledger.burst - 1) * ledger.gap
     if turn < ledger.now - leeway then turn = ledger.now - leeway end
@@ -82,7 +88,7 @@ function turns.share_out(ledger, call)
 
     if index > list.asks then
       local count = min(most, floor((last_turn - turn) / (cost * spacing)) + 1)
-      contender.got, reserved = contender.got + count, reserved + count * cost
+      contender.got, reserved, may_fly = contender.got + count, reserved + count * cost, may_fly - count
       last_turn = last_turn - count * cost * spacing
     else
       local start, fits = wait_for_slots(ledger, turn > ledger.now and turn or ledger.now, horizon, cost, reserved)
@@ -95,7 +101,7 @@ function turns.share_out(ledger, call)
         count = min(most, floor(fits / cost), floor(span / (cost * spacing) + 0.001) + 1)
       end
       grant(ledger, call, index, count, start)
-      ledger.turn, ledger.turn_cost = turn + (count - 1) * cost * spacing, cost
+      ledger.turn, ledger.turn_cost, may_fly = turn + (count - 1) * cost * spacing, cost, may_fly - count
     end
   end
   return reserved
@@ -109,6 +115,7 @@ local function forecast(ledger, cost)
   if room(ledger, turn) < cost then turn = ledger.room_until end
   local look_at, free_at = slots.available_at(ledger, cost, 0)
   if look_at > turn then look_at = min(look_at, max(free_at, now + ledger.limits[1].window / LOOKS_FOR_REPORTS)) end
+  if ledger.most_in_flight > 0 and flights.room(ledger) <= 0 then look_at = max(look_at, now + LOOK_AGAIN_IN_FLIGHT) end
   return max(turn, free_at), max(turn, look_at), ledger.throttled_until > now and cause.THROTTLED or cause.BUDGET
 end
 

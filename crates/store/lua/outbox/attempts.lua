@@ -68,6 +68,7 @@ function attempts.add(job, attempt)
 end
 
 local function backoff(outbox, job, attempt, result)
+  if result.deferred then return result.deferred end
   if result.outcome == outcome.UNREACHABLE then return math.min(LONGEST_BACKOFF, 500 * 2 ^ job.spent) end
   local halt = result.outcome == outcome.BAD_ACCOUNT and attempt.trial and halts.of_token(outbox, result.token)
   local ready = outbox.record.ready

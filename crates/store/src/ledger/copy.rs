@@ -104,7 +104,8 @@ impl LedgerCopy {
             advice = reports::learn(&mut self.law, rules, clock, &report);
             self.is_changed = true;
             self.is_worth_storing |= advice.changes_terms;
-            if !advice.changes_terms && advice.pause_until.is_none() && report.end != End::Unused {
+            let makes_room = report.end == End::Unused || rules.plan.in_flight.most > 0;
+            if !advice.changes_terms && advice.pause_until.is_none() && !makes_room {
                 receipt.take().map(|receipt| receipt.send(Ok(())));
                 let by = report.permit.granted as f64 + DEFERRED_SHARE * advice.window;
                 let slack = duration(by - clock.time_at(now)).min(LONGEST_DEFERRED);
@@ -146,7 +147,7 @@ impl LedgerCopy {
 
         let mut scratch = std::mem::take(&mut call.scratch);
         scratch.clear();
-        wire::put_terms(&terms, rules.plan.burst, &mut scratch);
+        wire::put_terms(&terms, rules.plan.burst, rules.plan.in_flight, &mut scratch);
         let law_from = scratch.len();
         let carries_law = self.is_changed && self.is_worth_storing;
         if carries_law {

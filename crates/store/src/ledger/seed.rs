@@ -44,7 +44,7 @@ impl Store {
             |it: &HeldSlots| LimitInForce::whole((&it.limit).into(), LimitSource::BuiltIn);
         terms.limits.extend(limits.iter().map(in_force));
         let (mut packed, mut law, mut key) = (Vec::new(), Vec::new(), String::new());
-        wire::put_terms(&terms, 1, &mut packed);
+        wire::put_terms(&terms, 1, Default::default(), &mut packed);
         Law::knowing(&seed.learned, seed.learned_at).encode(&mut law);
         keys::push_ledger(&mut key, id);
         let fill = |command: &mut redis::Cmd| {

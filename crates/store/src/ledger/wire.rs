@@ -1,6 +1,7 @@
 //! The records that a step sends to `lua/ledger` and gets back. Each is defined once, here: Lua gets
 //! its `struct` format from `require('constants').ledger`. Times are milliseconds.
 
+use ritmo_core::provider::InFlight;
 use ritmo_law::{Room, Terms};
 
 /// A value that Lua's `struct` library can pack.
@@ -128,6 +129,8 @@ records! {
         room_end: f64,
         room_until: f64,
         is_spread: u8,
+        most_in_flight: u16,
+        longest_flight: f32,
         limits: u8,
     }
     LIMIT: LimitRecord {
@@ -196,7 +199,7 @@ records! {
     }
 }
 
-pub(super) fn put_terms(terms: &Terms, burst: u32, out: &mut Vec<u8>) {
+pub(super) fn put_terms(terms: &Terms, burst: u32, in_flight: InFlight, out: &mut Vec<u8>) {
     let room = terms.room.unwrap_or(Room { end: 0, until: 0.0, is_spread: false });
     let record = TermsRecord {
         gap: terms.gap,
@@ -204,6 +207,8 @@ pub(super) fn put_terms(terms: &Terms, burst: u32, out: &mut Vec<u8>) {
         room_end: room.end as f64,
         room_until: room.until,
         is_spread: room.is_spread.into(),
+        most_in_flight: in_flight.most,
+        longest_flight: super::millis(in_flight.longest) as f32,
         limits: terms.limits.len() as u8,
     };
     record.put(out);

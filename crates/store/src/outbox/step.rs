@@ -44,6 +44,9 @@ pub struct Settlement {
     /// It may have been handed over, but never reached its worker.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lost: bool,
+    /// With `recalled`: how long the job stays out of the way, since a scope of its request is full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deferred: Option<Millis>,
 }
 
 impl Settlement {

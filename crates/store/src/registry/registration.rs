@@ -20,7 +20,7 @@ pub struct Registration {
     pub origin: Origin,
     /// The budget that its token would have by itself, or why the worker has no token.
     pub(super) token: Result<BudgetId, String>,
-    pub(super) instance: String,
+    pub instance: String,
     pub(super) named: Option<BudgetId>,
     pub(super) mean_bulk_gap: Duration,
 }
@@ -56,6 +56,11 @@ impl TryFrom<&Serving> for Registration {
 }
 
 impl Registration {
+    /// For a provider that counts each instance of a token by itself.
+    pub fn counted_by_instance(self) -> Self {
+        Self { token: self.token.map(|token| token.of_instance(&self.instance)), ..self }
+    }
+
     /// The key in which it differs from the stored account. Tokens may differ, as they do during a
     /// rotation, and an instance that is not given differs from none.
     pub(super) fn disagreement(&self, account: &Account) -> Option<&'static str> {

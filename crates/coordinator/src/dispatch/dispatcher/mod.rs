@@ -6,6 +6,7 @@
 mod claiming;
 mod permits;
 mod results;
+mod scopes;
 mod steps;
 
 use std::{
@@ -18,6 +19,7 @@ use permits::{HeldClaim, Scout};
 use results::{Ended, Unanswered};
 use ritmo_proto::{Cause, WorkResult};
 use ritmo_store::outbox::{Dispatch, Dropped, Offer, Outbox};
+use scopes::Deferrals;
 use steps::Stepping;
 #[cfg(test)]
 pub use steps::{StepReply, Unconfirmed};
@@ -93,6 +95,7 @@ pub struct Dispatcher {
     /// The scout's permit, until a claim is there for it.
     spare: Option<Granted>,
     unanswered: Unanswered,
+    deferrals: Deferrals,
 
     /// What the next step is to tell Redis.
     ended: VecDeque<Ended>,
@@ -137,6 +140,7 @@ impl Dispatcher {
             scout: None,
             spare: None,
             unanswered: Unanswered::default(),
+            deferrals: Deferrals::default(),
             ended: VecDeque::new(),
             dropped: Vec::new(),
             joined: Vec::new(),

@@ -29,8 +29,8 @@ pub(super) struct HeldClaim {
     pub service: Arc<Service>,
     /// It is the probe or the trial of a halted account.
     pub is_try: bool,
-    budget: BudgetId,
-    place: Reservation,
+    pub budget: BudgetId,
+    pub place: Reservation,
     /// From the start of its step to the reply, and when it became durable.
     step: Range<Instant>,
     durable_at: Option<Instant>,
@@ -127,23 +127,29 @@ impl Dispatcher {
         }
     }
 
-    fn ask(
-        &self,
-        id: u64,
-        budget: &BudgetId,
-        rank: Rank,
-        has_claim: bool,
-    ) -> Result<Ticket, Fault> {
-        let want = Want {
-            pace: self.coordinator.directory.pace(budget)?.clone(),
-            budget: budget.clone(),
-            rank: rank.0,
-            cost: 1,
-            will_report: true,
-            gives_up_on_pause: has_claim,
-            max_wait: None,
-        };
-        self.permits.ask(id, want)
+    fn want(&self, budget: &BudgetId, rank: Rank) -> Result<Want, Fault> {
+        let pace = self.coordinator.directory.pace(budget)?.clone();
+        Ok(Want { rank: rank.0, ..Want::one(budget.clone(), pace) })
+    }
+
+    /// Hands a claim over on the scout's permit if that is all it needs, or else asks.
+    fn ask(&mut self, number: u64, now: Instant) -> Result<(), Fault> {
+        let Some(claim) = self.claims.get(&number) else { return Ok(()) };
+        let (want, scopes) = (self.want(&claim.budget, claim.job.rank)?, self.scopes_of(claim));
+        let spare = self.spare.take_if(|spare| spare.budget == claim.budget);
+        if spare.is_some() {
+            self.look_at = now;
+        }
+        match spare {
+            Some(spare) if scopes.is_empty() => self.decided(number, Ok(spare), now),
+            spare => {
+                let want =
+                    Want { gives_up_on_pause: true, scopes, spare: spare.map(Box::new), ..want };
+                let ticket = self.permits.ask(number, want)?;
+                self.claims.entry(number).and_modify(|claim| claim.ticket = Some(ticket));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn ask_for_permits(&mut self, now: Instant) {
@@ -172,16 +178,8 @@ impl Dispatcher {
             }
             if !claim.service.worker.keeps_up(now) {
                 self.wait_for_room();
-            } else if let Some(spare) = self.spare.take_if(|spare| spare.budget == claim.budget) {
-                self.decided(number, Ok(spare), now);
-                self.look_at = now;
-            } else {
-                match self.ask(number, &claim.budget, rank, true) {
-                    Ok(ticket) => {
-                        _ = self.claims.entry(number).and_modify(|it| it.ticket = Some(ticket))
-                    }
-                    Err(_) => self.give_up(number, now),
-                }
+            } else if self.ask(number, now).is_err() {
+                self.give_up(number, now);
             }
         }
     }
@@ -212,8 +210,8 @@ impl Dispatcher {
             self.dismiss_scout();
         } else if scout.ask.as_ref().is_err_and(|at| *at <= now) {
             let (budget, rank, id) = (scout.budget.clone(), scout.rank, self.new_number());
-            let ask =
-                self.ask(id, &budget, rank, false).map(|it| (id, it)).map_err(|_| now + RETRY);
+            let ticket = self.want(&budget, rank).and_then(|want| self.permits.ask(id, want));
+            let ask = ticket.map(|it| (id, it)).map_err(|_| now + RETRY);
             self.scout = Some(Scout { rank, budget, ask });
         }
     }
@@ -241,6 +239,10 @@ impl Dispatcher {
                 None
             }
             (Ok(granted), None) => self.hand_over(id, granted, now),
+            (Err(Fault::Wait { estimate, cause: Cause::Scope }), None) => {
+                self.defer(id, estimate, now);
+                None
+            }
             (Err(_), None) => {
                 self.give_up(id, now);
                 None

@@ -2,7 +2,6 @@
 
 use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Duration};
 
-use prometheus_client::registry::Registry;
 use ritmo_core::{BudgetId, Orders, PermitId, headers, provider::Plan};
 use ritmo_law::{End, Reading, Tuning};
 use ritmo_proto::BudgetStatus;
@@ -12,7 +11,7 @@ use tokio::{sync::mpsc, time::Instant};
 
 use super::server::START;
 use crate::{
-    metrics::Metrics,
+    metrics::Meter,
     waiting::{
         Decision, Notice, Pacing, Reply, Ticket, Want,
         budgets::OpenBudgets,
@@ -89,7 +88,6 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(store: &Store, plan: Plan, tuning: Tuning, coordinators: usize) -> Self {
-        let meter = Metrics::new(&mut Registry::default()).meter("test");
         let replica = |caller: usize| Replica {
             budgets: OpenBudgets::new(100_000),
             calls: Calls::new(caller as i32 + 1),
@@ -99,7 +97,7 @@ impl Stage {
         let (sender, decisions) = mpsc::unbounded_channel();
         Self {
             store: store.clone(),
-            pacing: Arc::new(Pacing { plan, tuning, meter }),
+            pacing: Arc::new(Pacing { tuning, ..Pacing::new(plan, Meter::unseen()) }),
             replicas: (0..coordinators).map(replica).collect(),
             now: 0.0,
             redis: (0.05, 0.0),
@@ -122,25 +120,15 @@ impl Stage {
         (moment - self.zero).as_secs_f64() * 1000.0
     }
 
-    /// One permit of normal priority, for a caller who will report and waits for ever.
     pub fn want(&self, budget: &BudgetId) -> Want {
-        let (budget, pace) = (budget.clone(), self.pacing.clone());
-        Want {
-            budget,
-            pace,
-            rank: 1,
-            cost: 1,
-            will_report: true,
-            gives_up_on_pause: false,
-            max_wait: None,
-        }
+        Want::one(budget.clone(), self.pacing.clone())
     }
 
     /// The decision comes out of [`Self::run_until`] under `id`.
     pub fn ask(&mut self, replica: usize, id: u64, want: Want) -> Option<Ticket> {
         let (reply, now) = (Reply::Tagged(self.sender.clone(), id), self.instant());
         let asked = self.replicas[replica].budgets.ask(want, reply, now);
-        asked.map_err(|fault| self.sender.send((id, Err(fault)))).ok()
+        asked.map_err(|fault| _ = self.sender.send((id, Err(fault)))).ok()
     }
 
     /// An answer with these headers, which came just now.
@@ -150,11 +138,22 @@ impl Stage {
         End::Answered(Reading::new(&self.pacing.plan, status == 429, hints))
     }
 
-    pub fn report(&mut self, replica: usize, permit: PermitId, end: End, written: Option<f64>) {
+    /// What `end` says is about the scope of this name, or else about the budget.
+    pub fn report_on(
+        &mut self,
+        replica: usize,
+        permit: PermitId,
+        (end, scope): (End, &str),
+        written: Option<f64>,
+    ) {
         let (pace, now) = (self.pacing.clone(), self.instant());
         let written_ago = written.map(|written| millis(self.now - written));
-        let notice = Notice { permit, pace, end, written_ago, answered_ago: Duration::ZERO };
+        let notice = Notice::new(permit, pace, (end, scope), written_ago, Duration::ZERO);
         self.replicas[replica].budgets.report(notice, None, now).unwrap();
+    }
+
+    pub fn report(&mut self, replica: usize, permit: PermitId, end: End, written: Option<f64>) {
+        self.report_on(replica, permit, (end, ""), written);
     }
 
     pub async fn describe(&self, budget: &BudgetId, orders: &Orders) -> BudgetStatus {

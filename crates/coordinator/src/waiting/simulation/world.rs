@@ -13,7 +13,7 @@ use super::{
 /// A built-in plan with these limits.
 pub fn plan(limits: &str) -> Plan {
     let limits = limits.split(' ').map(|limit| limit.parse().unwrap()).collect();
-    Plan { limits, capped: false, burst: 1, strict: false }
+    Plan::new("limits", limits, 1).unwrap()
 }
 
 #[derive(Debug, Clone)]

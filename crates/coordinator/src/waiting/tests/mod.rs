@@ -1,9 +1,11 @@
 //! Waiting, the ledger and the law together, on virtual time.
 
 mod faults;
+mod flights;
 mod headers;
 mod orders;
 mod reports;
+mod scopes;
 mod slots;
 mod turns;
 

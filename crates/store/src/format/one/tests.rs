@@ -74,7 +74,7 @@ async fn expect_upgraded(store: &Store) -> Registry {
 
 async fn expect_no_refill(store: &Store) {
     let limits = vec!["3/1h".parse().unwrap()];
-    let plan = Plan { limits, capped: true, burst: 3, strict: false };
+    let plan = Plan { capped: true, ..Plan::new("limits", limits, 3).unwrap() };
     let rules = Rules { plan: &plan, tuning: &Tuning::DEFAULT };
     let status = async |of| store.describe(&token(of), rules, &Orders::default()).await.unwrap().0;
     let (spent, throttled) = (status("spent").await, status("throttled").await);
