@@ -8,6 +8,10 @@ use std::{
 use http::{Request, Response};
 use ritmo_client::{Budget, Client};
 use ritmo_proto::{JobState, Outcome, ReportRequest};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
 
 use crate::harness::{
     ACCOUNT, Fleet, Scripted, answered, ask, eventually, message, messages, outcomes, reply,
@@ -163,6 +167,34 @@ async fn the_proxy_waits_out_a_throttle_in_a_body_and_passes_on_what_no_wait_cur
     assert!(spent.status() == 429 && spent.body().contains("no_credit"));
     assert_eq!(spent.headers()["ritmo-outcome"], "not-sent");
     assert_eq!(provider.sends(), ["one", "one", "two"]);
+}
+
+#[tokio::test]
+async fn a_body_that_a_rule_needs_is_not_compressed_and_if_it_breaks_off_the_job_is_unknown() {
+    let (mut fleet, _unused) = fleet(RULES, |_| reply(200, "")).await;
+    let provider = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    fleet.set("providers.acme.base_url", format!("http://{}", provider.local_addr().unwrap()));
+    let (coordinator, _worker) = fleet.pair().await;
+    let proxy = fleet.proxy().await;
+    let answer = async |body: &str| {
+        let (mut socket, mut seen) = (provider.accept().await.unwrap().0, Vec::new());
+        while !seen.ends_with(b"}") {
+            seen.push(socket.read_u8().await.unwrap());
+        }
+        let answer =
+            format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 9\r\n\r\n{body}");
+        socket.write_all(answer.as_bytes()).await.unwrap();
+        String::from_utf8(seen).unwrap()
+    };
+
+    let head = Request::post(format!("{}/acme/send", proxy.url())).header("accept-encoding", "br");
+    let (_, seen) = tokio::join!(request(head.body("{}".into()).unwrap()), answer("123456789"));
+    assert!(seen.starts_with("POST /send") && !seen.contains("accept-encoding"), "{seen}");
+
+    let api = coordinator.api();
+    let (id, _) = tokio::join!(api.enqueue_one(message(1, "hello")), answer("{"));
+    let job = api.settled(&id).await;
+    assert_eq!((job.state(), job.attempts[0].code.as_str()), (JobState::Unknown, "body_lost"));
 }
 
 #[tokio::test]

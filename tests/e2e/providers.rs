@@ -142,7 +142,7 @@ async fn check_says_what_a_saved_answer_would_mean() {
     let throttled = "HTTP/1.1 100 Continue\r\n\r\nHTTP/2 429 \r\nretry-after: 2\r\n\r\n\
                      {\"parameters\":{\"retry_after\":17}}";
     let utf16 = [0xFEFF].into_iter().chain(throttled.encode_utf16()).flat_map(u16::to_le_bytes);
-    for saved in [throttled.into(), throttled.replace('\r', "").into_bytes(), utf16.collect()] {
+    for saved in [throttled.into(), throttled.replace('\n', "").into_bytes(), utf16.collect()] {
         let found = check("telegram", &saved, &["--json"]).await.json();
         let found = json!([found["outcome"], found["rule"], found["wait_seconds"]]);
         assert_eq!(found, json!(["throttled", "answers[0]", 17.0]));

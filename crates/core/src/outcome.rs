@@ -13,13 +13,15 @@ use crate::{Invalid, provider::Scope};
 mod body;
 mod condition;
 mod fields;
+mod literals;
 mod probe;
 mod rule;
 #[cfg(test)]
 mod tests;
 
-pub use condition::{AnswerField, ConditionConfig, Literal, Statuses};
+pub use condition::{AnswerField, ConditionConfig};
 use fields::AnswerFields;
+pub use literals::{Literals, Statuses};
 pub use probe::of_probe;
 pub use rule::{Rule, RuleConfig, WaitUnit};
 

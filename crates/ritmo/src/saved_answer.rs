@@ -111,7 +111,7 @@ fn read(file: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(ANSWER_BYTES).read_to_end(&mut bytes)?;
     ensure!(!bytes.starts_with(b"\x1f\x8b"), "it is compressed; save it with `curl --compressed`");
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The status, headers and body. curl also saves the heads of a `100 Continue` and of a proxy's

@@ -1,11 +1,14 @@
 //! One test of an answer: its status, and one of its values.
 
-use std::{borrow::Cow, fmt, ops::RangeInclusive};
+use std::borrow::Cow;
 
 use http::HeaderName;
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 
-use super::fields::{AnswerFields, fold};
+use super::{
+    Literals, Statuses,
+    fields::{AnswerFields, fold},
+};
 use crate::{
     Invalid, headers,
     provider::{check_pointer, header_name},
@@ -15,13 +18,13 @@ use crate::{
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConditionConfig {
-    pub status: Vec<Statuses>,
+    pub status: Statuses,
     pub pointer: Option<String>,
     pub header: Option<String>,
     pub field: Option<AnswerField>,
-    pub equals: Option<Vec<Literal>>,
-    pub contains: Option<Vec<Literal>>,
-    pub starts_with: Option<Vec<Literal>>,
+    pub equals: Option<Literals>,
+    pub contains: Option<Literals>,
+    pub starts_with: Option<Literals>,
 }
 
 /// A part of an answer that Ritmo finds by itself.
@@ -32,60 +35,6 @@ pub enum AnswerField {
     Message,
     /// A well-formed `Retry-After`.
     RetryAfter,
-}
-
-/// A text, a whole number or a flag, as text. APIs write one code as `1` and as `"1"`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Literal(pub String);
-
-impl<'de> Deserialize<'de> for Literal {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(LiteralVisitor).map(Self)
-    }
-}
-
-struct LiteralVisitor;
-
-impl de::Visitor<'_> for LiteralVisitor {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("text in quotes, a whole number, true or false")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<String, E> {
-        Ok(text.into())
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<String, E> {
-        Ok(number.to_string())
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<String, E> {
-        Ok(number.to_string())
-    }
-
-    fn visit_bool<E>(self, flag: bool) -> Result<String, E> {
-        Ok(flag.to_string())
-    }
-}
-
-/// One status, or a class such as `4xx`.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(try_from = "Literal")]
-pub struct Statuses(pub RangeInclusive<u16>);
-
-impl TryFrom<Literal> for Statuses {
-    type Error = &'static str;
-
-    fn try_from(Literal(text): Literal) -> Result<Self, Self::Error> {
-        let text = text.trim().to_ascii_lowercase();
-        let range = match text.strip_suffix("xx").map(str::parse::<u16>) {
-            Some(Ok(class @ 2..=5)) => Some(100 * class..=100 * class + 99),
-            _ => text.parse().ok().filter(|one| (200..600).contains(one)).map(|one| one..=one),
-        };
-        range.map(Self).ok_or(r#"must be a status from 200 to 599, or a class such as "4xx""#)
-    }
 }
 
 #[derive(Debug, Clone)]
@@ -106,8 +55,7 @@ enum Comparison {
 
 #[derive(Debug, Clone)]
 pub(super) struct Condition {
-    /// Empty means any.
-    statuses: Vec<Statuses>,
+    statuses: Statuses,
     value: Option<(Subject, Comparison)>,
 }
 
@@ -136,14 +84,14 @@ impl Condition {
         };
         let value = (subject.is_some() || comparison.is_some())
             .then(|| (subject.unwrap_or(Subject::Body), comparison.unwrap_or(Comparison::IsThere)));
-        if value.is_none() && config.status.is_empty() {
+        if value.is_none() && config.status.0.is_empty() {
             return Err(Invalid::new("status", "is missing, and nothing else is tested"));
         }
         Ok(Self { statuses: config.status, value })
     }
 
     pub fn takes(&self, status: u16) -> bool {
-        self.statuses.is_empty() || self.statuses.iter().any(|range| range.0.contains(&status))
+        self.statuses.0.is_empty() || self.statuses.0.iter().any(|range| range.contains(&status))
     }
 
     pub fn is_of_status_alone(&self) -> bool {
@@ -207,8 +155,8 @@ fn equal_among<'a>(values: &'a [String], value: &str) -> Option<&'a str> {
     values.iter().map(String::as_str).find(|listed| listed.eq_ignore_ascii_case(value.trim()))
 }
 
-fn listed(key: &str, all: Vec<Literal>, form: fn(&str) -> String) -> Result<Vec<String>, Invalid> {
-    let values = Vec::from_iter(all.iter().map(|value| form(&value.0)));
+fn listed(key: &str, all: Literals, form: fn(&str) -> String) -> Result<Vec<String>, Invalid> {
+    let values = Vec::from_iter(all.0.iter().map(|value| form(value)));
     if values.is_empty() {
         return Err(Invalid::new(key, "needs at least one value"));
     }

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, cell::OnceCell};
 
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{HttpAnswer, body};
 
@@ -75,7 +76,7 @@ fn plain(value: &Value) -> Option<Cow<'_, str>> {
     }
 }
 
-/// Lower-case letters and digits only, so that `not connected` is found in `NOT_CONNECTED`.
+/// Lower-case letters and digits only, without accents, so that `not connected` is found in `NOT_CONNECTED`.
 pub(super) fn fold(text: &str) -> String {
-    text.chars().filter(|sign| sign.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    text.nfkd().filter(|sign| sign.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

@@ -6,7 +6,7 @@ use ritmo_proto::Outcome;
 use serde::Deserialize;
 
 use super::{
-    AnswerField, ConditionConfig, Literal, Statuses,
+    AnswerField, ConditionConfig, Literals, Statuses,
     condition::Condition,
     fields::{AnswerFields, is_safe},
 };
@@ -28,13 +28,13 @@ const MEANINGS: [Outcome; 8] = [
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuleConfig {
-    pub status: Vec<Statuses>,
+    pub status: Statuses,
     pub pointer: Option<String>,
     pub header: Option<String>,
     pub field: Option<AnswerField>,
-    pub equals: Option<Vec<Literal>>,
-    pub contains: Option<Vec<Literal>>,
-    pub starts_with: Option<Vec<Literal>>,
+    pub equals: Option<Literals>,
+    pub contains: Option<Literals>,
+    pub starts_with: Option<Literals>,
     pub also: Vec<ConditionConfig>,
     pub unless: Vec<ConditionConfig>,
     pub means: String,

@@ -190,7 +190,7 @@ fn configs_rules_come_first_and_can_read_a_header_or_a_page() {
     let table = r#"
         throttle_statuses = [403]
         answers = [
-          { status = [429], field = "code", equals = ["INSUFFICIENT_QUOTA"], means = "bad_account" },
+          { status = 429, field = "code", equals = "INSUFFICIENT_QUOTA", means = "bad_account" },
           { header = "X-Reason", starts_with = ["blocked"], means = "bad_recipient", code = "blocked" },
           { status = ["5xx"], contains = ["em manutenção"], means = "throttled", wait = "2m" },
         ]
@@ -199,7 +199,11 @@ fn configs_rules_come_first_and_can_read_a_header_or_a_page() {
     let spent = r#"{"error":{"code":"insufficient_quota"}}"#;
     assert_eq!(read(&answers, 429, spent), Meaning::new(BadAccount, "insufficient_quota"));
     assert_eq!(read(&answers, 403, "").outcome, Throttled);
-    for page in ["<h1>EM MANUTENÇÃO</h1>", r#"{"a":"Em manuten\u00e7\u00e3o"}"#] {
+    for page in [
+        "<h1>EM MANUTENÇÃO</h1>",
+        "em manutenc\u{327}a\u{303}o",
+        r#"{"a":"Em manuten\u00e7\u00e3o"}"#,
+    ] {
         assert_eq!(read(&answers, 503, page).wait, Some(Duration::from_secs(120)));
     }
     let headers =

@@ -135,7 +135,7 @@ impl ProviderConfig {
         }
         let mut rules = Rule::all("answers", self.answers.clone())?;
         if !self.throttle_statuses.is_empty() {
-            let status = self.throttle_statuses.iter().map(|one| Statuses(*one..=*one)).collect();
+            let status = Statuses(self.throttle_statuses.iter().map(|one| *one..=*one).collect());
             let rule = RuleConfig { status, means: "throttled".into(), ..RuleConfig::default() };
             rules.push(Rule::new("throttle_statuses".into(), rule)?);
         }

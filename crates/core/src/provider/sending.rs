@@ -164,6 +164,9 @@ impl Sending {
 }
 
 fn template(field: &str, json: &str, content: &str) -> Result<Template, Invalid> {
+    if json.is_empty() {
+        return Err(Invalid::new(field, "is missing"));
+    }
     let template = Template::new(field, json, &PLACEHOLDERS)?;
     match ["{to}", content].into_iter().find(|needed| !template.holds(needed)) {
         Some(missing) => Err(Invalid::new(field, format!("must hold \"{missing}\""))),

@@ -21,6 +21,8 @@ local suspects = {}
 -- Suspects are among the delayed jobs, this far beyond any time, so that time alone does not wake them.
 local BEYOND = constants.NEVER / 4
 local LARGE_SPELL = 5
+-- Jobs that are yet to be queued and may go before a suspect. Past that, a backlog cannot starve it.
+local LET_PASS = 100
 -- The more jobs a spell has stopped, the less likely it is that each is at fault. It is outlasted after
 -- this long times the square of its size.
 local PATIENCE, MOST_PATIENCE = 5000, 86400000
@@ -101,9 +103,9 @@ function suspects.hold(outbox, wait)
   return BEYOND + outbox.now + wait
 end
 
--- Has a job go after all that have been queued so far.
+-- Has a job go after all that have been queued so far, and some more.
 function suspects.step_aside(outbox, own)
-  own.behind = writes.digits(outbox.record.last_id) .. '.5'
+  own.behind = writes.digits(outbox.record.last_id + LET_PASS) .. '.5'
 end
 
 local function release_some(outbox, key, most)

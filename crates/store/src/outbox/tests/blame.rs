@@ -73,6 +73,17 @@ async fn a_run_of_refused_recipients_fails_alone_and_delays_no_good_row() {
 }
 
 #[tokio::test]
+async fn a_message_that_comes_while_suspects_are_tried_again_goes_before_them() {
+    let mut shop = Shop::new();
+    shop.enqueue("", &numbered(0..31)).await;
+    let provider = |_, text| if text < 30 { Refused } else { Sent };
+    shop.run(12, 400, provider).await;
+    shop.enqueue("", &numbered(31..32)).await;
+    let tries = shop.run(1, 400, provider).await;
+    assert!(tries[0].text == 31 && tries[1].outcome == Refused, "{tries:?}");
+}
+
+#[tokio::test]
 async fn a_spell_of_refusals_fails_no_job_and_keeps_each_persons_order() {
     for (people, each, from, seconds) in [
         (1, 1, 0.0, 5.0),
