@@ -15,7 +15,10 @@ use tokio::{
     time::timeout,
 };
 
-use crate::harness::{ACCOUNT, Api, Fleet, Receiver, eventually, message, messages};
+use crate::{
+    harness::{ACCOUNT, Api, Fleet, Receiver, eventually, message, messages},
+    stored_accounts::{add, seal_with},
+};
 
 async fn cancel(api: &Api, ids: &[String]) -> Result<(), tonic::Status> {
     let jobs = Some(Selection { job_ids: ids.to_vec(), filter: None });
@@ -105,6 +108,28 @@ async fn watchers_share_their_reads_and_make_none_while_nothing_happens() {
     }
     // The cancel reads the job too.
     assert_eq!(reads().await, before + 2.0);
+}
+
+#[tokio::test]
+async fn a_purge_ends_the_streams_of_its_account_and_they_bring_no_key_back() {
+    let mut fleet = Fleet::new();
+    seal_with(&mut fleet, "a");
+    let (coordinator, worker) = fleet.pair().await;
+    let (api, client) = (coordinator.api(), Client::new([coordinator.url()]).unwrap());
+    add(&fleet, "clinic", "clinic-token").await;
+    worker.stop().await;
+    Receiver::start().await.subscribe(&api, "clinic").await;
+    let ids = api.try_enqueue("clinic", "", messages(0..1)).await.unwrap();
+    let (mut follower, mut watch) = (client.follow("clinic", ""), client.watch_job(&ids[0]));
+    follower.open().await.unwrap();
+    watch.next().await.unwrap();
+
+    fleet.run(&["accounts", "remove", "clinic", "--purge"]).await.success();
+    let ends = async { (follower.next().await.unwrap_err(), watch.next().await.unwrap_err()) };
+    let (followed, watched) = timeout(PATIENCE, ends).await.unwrap();
+    assert_eq!([followed.code(), watched.code()], [tonic::Code::NotFound; 2]);
+    let left: Vec<String> = fleet.redis.primaries()[0].query(&["KEYS", "*clinic*"]).unwrap();
+    assert_eq!(left, [""; 0]);
 }
 
 #[tokio::test]

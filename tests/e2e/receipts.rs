@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use ritmo_proto::{AccountStatus, Cause, EventType, JobState, Receipt, ReceiptKind, RecordRequest};
+use ritmo_sandbox::Arrival;
 use ritmo_testkit::Link;
 use serde_json::json;
 
@@ -69,11 +70,25 @@ async fn a_disconnect_of_its_own_instance_halts_an_account_at_once() {
 }
 
 #[tokio::test]
-async fn of_50_sends_of_a_killed_worker_receipts_settle_just_those_that_arrived() {
+async fn recipients_and_texts_settle_just_those_of_a_killed_workers_50_sends_that_arrived() {
+    kill_with_50_in_flight("zapster", |it, sent| Receipt { to: it.to, text: it.text, ..sent })
+        .await;
+}
+
+#[tokio::test]
+async fn references_settle_just_those_of_a_killed_workers_50_sends_that_arrived() {
+    kill_with_50_in_flight("meta", |it, sent| Receipt { reference: it.reference, ..sent }).await;
+}
+
+/// `describe` adds what the provider says of a message beside its id.
+async fn kill_with_50_in_flight(provider: &str, describe: fn(Arrival, Receipt) -> Receipt) {
     let mut fleet = Fleet::new();
     let link = Link::to(fleet.sandbox.address());
-    fleet.set("providers.zapster.base_url", format!("http://{}", link.address()));
-    fleet.set("providers.zapster.timeout", "8s");
+    let url = format!("http://{}", link.address());
+    for (key, value) in [("base_url", &*url), ("timeout", "8s"), ("limits", "500/1s")] {
+        fleet.set(&format!("providers.{provider}.{key}"), value);
+    }
+    fleet.set("accounts.shop.provider", provider);
     let (coordinator, worker) = fleet.pair().await;
     let api = coordinator.api();
     link.swallow_answers();
@@ -87,11 +102,12 @@ async fn of_50_sends_of_a_killed_worker_receipts_settle_just_those_that_arrived(
     api.await_status(ACCOUNT, "has 50 sends in flight", all_out).await;
     worker.kill();
 
-    let receipts = fleet.sandbox.deliveries().into_iter().zip(0..).flat_map(|(arrival, n)| {
-        let (id, time) = (format!("message-{n}"), Some(SystemTime::now().into()));
-        let sent =
-            Receipt { to: arrival.to, text: arrival.text, time, ..receipt(ReceiptKind::Sent, &id) };
-        [receipt(ReceiptKind::Delivered, &id), sent]
+    let receipts = fleet.sandbox.deliveries().into_iter().flat_map(|arrival| {
+        let sent = Receipt {
+            time: Some(SystemTime::now().into()),
+            ..receipt(ReceiptKind::Sent, &arrival.message_id)
+        };
+        [receipt(ReceiptKind::Delivered, &arrival.message_id), describe(arrival, sent)]
     });
     let receipts = Vec::from_iter(receipts);
     // Half come before the leases run out, and then all come, in the other order.

@@ -118,7 +118,10 @@ impl Coordinator {
                 self.keyring.end_revoked_streams();
             }
             let gone = accounts.iter().filter(|account| !self.directory.knows(account));
-            gone.for_each(|account| self.store.outbox(account).forget_mark());
+            for account in gone {
+                self.store.outbox(account).forget_mark();
+                self.restart_feed(account);
+            }
             if everything {
                 accounts.extend(self.directory.accounts());
             }

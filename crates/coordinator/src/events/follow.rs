@@ -43,6 +43,8 @@ pub async fn serve(
         if must_wait {
             pacer.turn().await;
         }
+        // It may have been purged.
+        caller.account(account.name()).await?;
         is_behind = match stretch {
             Ok(stretch) => follower.share(&stretch).await?,
             Err(RecvError::Lagged(_)) => true,

@@ -53,6 +53,11 @@ impl Coordinator {
         }
     }
 
+    /// Has those who watch or follow an account find out that it has been purged.
+    pub(crate) fn restart_feed(&self, account: &str) {
+        self.readers.feeds.tell_if_running(account, Call::Restart);
+    }
+
     /// After hints may have been lost, or Redis may have taken events back.
     pub(crate) fn restart_feeds(&self) {
         self.readers.feeds.tell_all(|| Call::Restart);

@@ -155,6 +155,14 @@ function halts.end_all(outbox)
   events.resumed(outbox)
 end
 
+-- A spell of refusals that leaves nothing to send is a halt too, though it needs no probe.
+function halts.announce_spell(outbox)
+  local record = outbox.record
+  if not record.has_suspects or record.told_halted or math.max(unpack(record.ready)) > 0 then return end
+  local reason = suspects.halt_reason(outbox)
+  if reason then events.halted(outbox, reason) end
+end
+
 local DISCONNECTED = 'the provider says that the instance is disconnected'
 
 function halts.disconnect(outbox)

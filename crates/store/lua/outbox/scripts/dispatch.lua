@@ -80,6 +80,7 @@ return script.of(function(outbox, step, call)
   upkeep.run(outbox, step.retention, math.ceil(UPKEEP_ROOM / #call.keys))
   reply.claimed = step.claim and claims.take(outbox, step.claim) or {}
   if #reply.ended + #reply.claimed > 0 then marks.advance(outbox, 'sends') end
+  halts.announce_spell(outbox)
   -- The commit calls for a coordinator to post, in case the last call was lost.
   if webhook.is_due(outbox) then outbox.changed = true end
 

@@ -1,6 +1,6 @@
 //! Events, their cursors, and turns at a webhook.
 
-use ritmo_proto::Outcome::{BadAccount, BadRecipient, Sent, Throttled, Unknown};
+use ritmo_proto::Outcome::{BadAccount, BadRecipient, Refused, Sent, Throttled, Unknown};
 use secrecy::ExposeSecret;
 
 use super::*;
@@ -43,6 +43,19 @@ async fn every_end_of_a_job_and_every_halt_is_one_event() {
         account_halted, job_expired late, account_resumed";
     assert_eq!(shop.story().await.join(", "), expected);
     assert_eq!(shop.job(&ids[2]).await.resolved_by, "ops");
+}
+
+#[tokio::test]
+async fn refusals_are_announced_as_a_halt_only_once_they_stop_every_job() {
+    let mut shop = Shop::new();
+    shop.enqueue("", &numbered(0..8)).await;
+    for _ in 0..8 {
+        assert_eq!(shop.story().await, [""; 0]);
+        shop.send(Refused).await.unwrap();
+    }
+    wait(5.0);
+    shop.send(Sent).await.unwrap();
+    assert_eq!(shop.story().await, ["account_halted", "job_sent 0", "account_resumed"]);
 }
 
 #[tokio::test]
