@@ -7,6 +7,7 @@ import { choose, count, options } from '../lib/options.mjs'
 import { readResults, saveResult } from '../lib/results.mjs'
 import { markdownTable, redisServer, target } from '../lib/rig.mjs'
 import { http, status } from './api.mjs'
+import { optouts, steering, workbooks } from './campaigns.mjs'
 import { cli, startup, tracing } from './commands.mjs'
 import { row } from './measure.mjs'
 import { enqueue, files, outbox, urgent } from './outbox.mjs'
@@ -18,7 +19,7 @@ import { meta, scopes } from './scopes.mjs'
 import { frozen, hung, slow } from './trouble.mjs'
 import { watchers } from './watchers.mjs'
 
-const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, outbox, enqueue, http, status, files, urgent, replicated, overload, everysec, hung, slow, frozen, watchers, meta, scopes, proxy, tokens, startup, cli, tracing }
+const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, outbox, enqueue, http, status, files, workbooks, steering, optouts, urgent, replicated, overload, everysec, hung, slow, frozen, watchers, meta, scopes, proxy, tokens, startup, cli, tracing }
 const args = options({ seconds: '5', runs: '3', shrink: '1', out: join(target, 'bench') })
 const [seconds, runs, shrink] = [args.seconds, args.runs, args.shrink].map(count)
 const file = join(args.out, 'speed.json')

@@ -10,9 +10,9 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let mut checked = match ritmo_files::check(Cursor::new(file), &Options::default()) {
         Ok(checked) => checked,
         Err(Error::Io(error)) => panic!("no fault of a file is an I/O error: {error}"),
-        Err(Error::File(_) | Error::Rows(_)) => return,
+        Err(Error::File(_) | Error::Rows { .. }) => return,
     };
-    let mut chunks = checked.chunks().unwrap();
+    let mut chunks = checked.rows.chunks().unwrap();
     let chunks = std::iter::from_fn(|| Some(chunks.read().unwrap()).filter(|c| !c.is_empty()));
     let (mut keys, mut last) = (HashSet::new(), 0);
     for mut row in chunks.flatten() {

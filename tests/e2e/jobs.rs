@@ -171,8 +171,12 @@ async fn a_retry_by_filter_sends_again_only_what_failed_and_only_once() {
     let batch = vec![message(1, "fine"), message(2, "#504"), message(3, "#invalid")];
     let ids = api.try_enqueue(ACCOUNT, "may", batch).await.unwrap();
     api.drained(ACCOUNT).await;
-    let request =
-        RetryRequest { jobs: by_batch("may"), by: "the operator".into(), request_id: "r1".into() };
+    let request = RetryRequest {
+        jobs: by_batch("may"),
+        by: "the operator".into(),
+        request_id: "r1".into(),
+        expires_at: None,
+    };
     let retry = async || api.outbox().retry(request.clone()).await.unwrap().into_inner().changed;
 
     assert_eq!(retry().await, 1);

@@ -12,6 +12,7 @@ mod answers;
 mod backups;
 mod bounds;
 mod budgets;
+mod campaigns;
 mod chaos;
 mod commands;
 mod config;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use http::{HeaderMap, StatusCode, request::Parts};
+use http::{HeaderMap, request::Parts};
 use http_body_util::BodyExt;
 use ritmo_core::{Invalid, bounds};
 use serde::{Deserializer, de::DeserializeOwned};
@@ -14,7 +14,7 @@ use crate::problem::Problem;
 
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 /// How long an upload may stall.
-const SILENCE: Duration = Duration::from_secs(30);
+pub const SILENCE: Duration = Duration::from_secs(30);
 /// The bytes of all the bodies that are being read. No key has been checked by then.
 static UPLOADS: Semaphore = Semaphore::const_new(256 << 20);
 
@@ -70,9 +70,8 @@ pub async fn bytes(mut body: axum::body::Body, most: usize) -> Result<Vec<u8>, P
         return Err(Problem::too_large(most));
     }
     let busy = || Problem::unavailable("too many uploads are under way");
-    let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "stalled", "the body has stalled");
     let (mut bytes, mut room) = (Vec::new(), UPLOADS.try_acquire().map_err(|_| busy())?);
-    while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(stalled)? {
+    while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(|_| Problem::stalled())? {
         let frame = frame.map_err(|_| Invalid::new("body", "was cut short"))?;
         let data = frame.into_data().unwrap_or_default();
         if bytes.len() + data.len() > most {

@@ -11,6 +11,7 @@ mod relay;
 mod routes;
 mod server;
 mod spec;
+mod upload;
 
 use std::sync::Arc;
 

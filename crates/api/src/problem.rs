@@ -16,6 +16,8 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 use utoipa::ToSchema;
 
+use crate::documents::campaigns::FaultsDocument;
+
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
 /// Why a request was refused. It never repeats a token, a number or a text.
@@ -31,6 +33,9 @@ pub struct Problem {
     pub detail: String,
     /// The fields at fault.
     pub errors: Vec<FieldFault>,
+    /// The rows at fault, if the body is a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<Box<FaultsDocument>>,
 }
 
 /// A fault in one field of the input.
@@ -45,11 +50,22 @@ pub struct FieldFault {
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
-        Self { title, status: status.as_u16(), code, detail: detail.into(), errors: Vec::new() }
+        Self {
+            title,
+            status: status.as_u16(),
+            code,
+            detail: detail.into(),
+            errors: Vec::new(),
+            rows: None,
+        }
     }
 
     pub fn unavailable(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail)
+    }
+
+    pub fn stalled() -> Self {
+        Self::new(StatusCode::REQUEST_TIMEOUT, "stalled", "the body has stalled")
     }
 
     pub fn too_large(bytes: usize) -> Self {

@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc};
 use futures_util::TryFutureExt;
 use ritmo_core::Invalid;
 use ritmo_proto::{
-    accounts_client, admin_client, api_keys_client, events_client, outbox_client, receipts_client,
-    replays_client::ReplaysClient,
+    accounts_client, admin_client, api_keys_client, campaigns_client::CampaignsClient,
+    events_client, outbox_client, receipts_client, replays_client::ReplaysClient,
 };
 use tokio::{runtime, sync::watch};
 use tonic::{Status, metadata::AsciiMetadataValue, transport::ClientTlsConfig};
@@ -164,6 +164,17 @@ impl Client {
         // The status of many thousand accounts is past the default of 4 MiB.
         let client = |transport| AdminClient::new(transport).max_decoding_message_size(usize::MAX);
         self.unary(|transport| call(client(transport))).await
+    }
+
+    /// Runs a raw `Campaigns` call, and runs it again on another coordinator after `UNAVAILABLE`.
+    pub async fn campaigns<T, F>(
+        &self,
+        mut call: impl FnMut(CampaignsClient<Transport>) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        self.unary(|transport| call(CampaignsClient::new(transport))).await
     }
 
     /// Runs a raw `Replays` call, and runs it again on another coordinator after `UNAVAILABLE`.

@@ -30,7 +30,7 @@ impl Client {
             account: account.into(),
             batch: batch.into(),
             messages,
-            dry_run: false,
+            ..EnqueueRequest::default()
         };
         let response = self.outbox(|mut outbox| {
             let request = request.clone();

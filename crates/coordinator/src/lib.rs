@@ -5,6 +5,7 @@
 mod access;
 mod accounts;
 mod admin;
+mod campaigns;
 mod directory;
 mod dispatch;
 mod events;

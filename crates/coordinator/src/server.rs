@@ -7,8 +7,8 @@ use ritmo_core::bounds;
 use ritmo_listener::{Acceptor, Silence};
 use ritmo_proto::{
     accounts_server::AccountsServer, admin_server::AdminServer, api_keys_server::ApiKeysServer,
-    events_server::EventsServer, outbox_server::OutboxServer, permits_server::PermitsServer,
-    receipts_server::ReceiptsServer, replays_server::ReplaysServer,
+    campaigns_server::CampaignsServer, events_server::EventsServer, outbox_server::OutboxServer,
+    permits_server::PermitsServer, receipts_server::ReceiptsServer, replays_server::ReplaysServer,
 };
 use ritmo_store::Hint;
 use tokio::{net::TcpListener, sync::Notify, time::timeout};
@@ -65,6 +65,7 @@ impl Coordinator {
             .add_service(
                 OutboxServer::new(gate.clone()).max_decoding_message_size(bounds::GRPC_BYTES),
             )
+            .add_service(CampaignsServer::new(gate.clone()))
             .add_service(ReplaysServer::new(gate.clone()))
             .add_service(AccountsServer::new(gate.clone()))
             .add_service(ApiKeysServer::new(gate.clone()))

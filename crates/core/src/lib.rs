@@ -6,6 +6,7 @@ pub mod budget;
 mod bulk_gap;
 pub mod drain;
 pub mod headers;
+pub mod hours;
 pub mod limit;
 pub mod message;
 mod orders;

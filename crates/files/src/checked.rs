@@ -1,22 +1,26 @@
-//! Checks rows one by one, and keeps the sound ones on disk until they are queued.
+//! Checks rows one by one, and keeps them on disk until they are queued.
 
-use std::{
-    collections::BTreeSet,
-    fs::File,
-    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
+use std::{collections::BTreeSet, io};
+
+use ritmo_core::{bounds, message};
+use ritmo_proto::{Message, Priority, SheetRow};
+
+use crate::{
+    Error, FILE_BYTES, Fault, Faults, Headings, MESSAGES, Options, Spool,
+    cells::Cells,
+    fields::{Field, Fields},
+    header::Columns,
+    keys::Keys,
 };
-
-use encoding_rs::Encoding;
-use prost::Message as _;
-use ritmo_core::{Invalid, bounds, message};
-use ritmo_proto::{Message, Priority};
-
-use crate::{Error, Faults, MESSAGES, Options, fields::Fields, header::Columns, keys::Keys};
 
 /// Bytes of messages in one enqueue. The rest is room for the account and the batch.
 const CHUNK_BYTES: usize = bounds::GRPC_BYTES - 4 * bounds::NAME_BYTES;
+/// Bytes in one part of a sheet, which Redis takes in one command.
+const PART_BYTES: usize = 256 * 1024;
 /// Ignored headings that are named. JSON keys can differ on every line.
 const IGNORED_HEADINGS: usize = 20;
+/// Messages that are shown before any is queued.
+const PREVIEWED: usize = 3;
 
 /// A message and where it came from.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -25,146 +29,176 @@ pub struct Row {
     pub number: u64,
     #[prost(message, required, tag = 2)]
     pub message: Message,
+    /// The same for this row in any file and batch.
+    #[prost(fixed64, tag = 3)]
+    pub fingerprint: u64,
 }
 
-/// What a sound file holds.
+/// What a file holds.
 #[derive(Debug, Default)]
 pub struct Summary {
     pub messages: u64,
     /// How many of them are bulk.
     pub bulk: u64,
+    pub first_rows: Vec<Row>,
     /// Rows with a key of their own, which may belong to another message in the outbox.
     pub own_keys: u64,
     /// Rows with no key that equal an earlier row. Each is a message of its own.
     pub repeats: u64,
     /// Rows that equal an earlier row, key and all. They are not among the messages.
     pub merged: u64,
+    /// Rows that a workbook does not show. They are not among the messages either.
+    pub hidden: u64,
+    /// Nor are those that have a fault, with [`Options::skip_invalid`].
+    pub skipped: Faults,
     /// The earliest and the latest `not_before`, in seconds since 1970. None counts as 0.
     pub first_start: i64,
     pub last_start: i64,
     /// The earliest `expires_at`.
     pub first_end: Option<i64>,
     pub ignored_headings: BTreeSet<String>,
-    pub encoding: &'static str,
+    /// The heading of the recipients.
+    pub to_heading: String,
+    /// Some text had a placeholder.
+    pub has_placeholders: bool,
+    /// That of a text file.
+    pub encoding: Option<&'static str>,
+    /// The sheet of a workbook.
+    pub sheet: Option<String>,
 }
 
-/// The messages of a sound file.
+/// A file that has passed its check.
 #[derive(Debug)]
 pub struct Checked {
     pub summary: Summary,
-    rows: File,
-}
-
-impl Checked {
-    /// The rows in the file's order, as many at a time as one enqueue takes. Each call starts
-    /// over, and spoils the reader from the call before.
-    pub fn chunks(&mut self) -> io::Result<Chunks> {
-        self.rows.rewind()?;
-        Ok(Chunks { rows: BufReader::new(self.rows.try_clone()?), held: None })
-    }
-}
-
-/// Reads the rows of a sound file.
-pub struct Chunks {
-    rows: BufReader<File>,
-    /// The row that did not fit in the chunk before.
-    held: Option<Row>,
-}
-
-impl Chunks {
-    /// Empty after the last row.
-    pub fn read(&mut self) -> io::Result<Vec<Row>> {
-        let (mut chunk, mut bytes) = (Vec::new(), 0);
-        while let Some(row) = self.row()? {
-            // A row is a little longer than its message is inside a request.
-            bytes += row.encoded_len();
-            if chunk.len() == bounds::PAGE || bytes > CHUNK_BYTES {
-                self.held = Some(row);
-                break;
-            }
-            chunk.push(row);
-        }
-        Ok(chunk)
-    }
-
-    fn row(&mut self) -> io::Result<Option<Row>> {
-        if self.held.is_some() || self.rows.fill_buf()?.is_empty() {
-            return Ok(self.held.take());
-        }
-        let mut length = [0; 4];
-        self.rows.read_exact(&mut length)?;
-        let mut bytes = vec![0; u32::from_le_bytes(length) as usize];
-        self.rows.read_exact(&mut bytes)?;
-        Ok(Some(Row::decode(&bytes[..])?))
-    }
+    /// Its messages.
+    pub rows: Spool<Row>,
+    /// The person's own rows, the skipped ones too, and their headings.
+    pub sheet: Spool<SheetRow>,
+    pub headings: Headings,
 }
 
 pub struct Checker<'a> {
     options: &'a Options,
     keys: Keys,
-    faults: Faults,
-    summary: Summary,
-    rows: BufWriter<File>,
+    /// There is a fault that leaving out its row would not mend.
+    is_refused: bool,
+    /// Rows of every kind.
+    seen: u64,
+    pub summary: Summary,
+    rows: Spool<Row>,
+    sheet: Spool<SheetRow>,
+    headings: Headings,
+    /// Where the present columns are among `headings`.
+    places: Option<Vec<Option<usize>>>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(options: &'a Options, encoding: &'static Encoding) -> io::Result<Self> {
+    pub fn new(options: &'a Options) -> io::Result<Self> {
         Ok(Self {
             options,
             keys: Keys::default(),
-            faults: Faults::default(),
-            summary: Summary {
-                encoding: encoding.name(),
-                first_start: i64::MAX,
-                ..Summary::default()
-            },
-            rows: BufWriter::new(tempfile::tempfile()?),
+            is_refused: false,
+            seen: 0,
+            summary: Summary { first_start: i64::MAX, ..Summary::default() },
+            rows: Spool::new(CHUNK_BYTES)?,
+            sheet: Spool::new(PART_BYTES)?,
+            headings: Headings::default(),
+            places: None,
         })
     }
 
-    /// Notes the headings that stand for no field, among which a misspelt one would be.
-    pub fn ignore(&mut self, headings: &[String], columns: &Columns) {
-        let ignored = &mut self.summary.ignored_headings;
-        for (heading, field) in headings.iter().map(|heading| heading.trim()).zip(&columns.0) {
-            if field.is_none() && !heading.is_empty() && ignored.len() < IGNORED_HEADINGS {
-                ignored.insert(heading.to_owned());
-            }
+    /// Ends the rows that have these columns.
+    pub fn leave(&mut self, columns: &Columns) {
+        let summary = &mut self.summary;
+        let room = IGNORED_HEADINGS.saturating_sub(summary.ignored_headings.len());
+        summary.ignored_headings.extend(columns.ignored().take(room).map(Into::into));
+        summary.has_placeholders |= columns.filled().next().is_some();
+        if let Some(to) = columns.of(Field::To) {
+            summary.to_heading = columns.headings[to].trim().into();
         }
+        self.places = None;
     }
 
-    pub fn add(&mut self, number: u64, fields: Result<Fields, Invalid>) -> Result<(), Error> {
-        if self.summary.messages + self.faults.count == MESSAGES {
+    pub fn refuse_file(&mut self, fault: Fault) {
+        self.is_refused = true;
+        self.summary.skipped.add(fault);
+    }
+
+    pub fn hide(&mut self) -> Result<(), Error> {
+        self.summary.hidden += 1;
+        self.count_row()
+    }
+
+    /// A workbook or a text with placeholders can stand for far more than its own size.
+    fn count_row(&mut self) -> Result<(), Error> {
+        self.seen += 1;
+        if self.seen > MESSAGES {
             return Err(Error::File(format!("has more than {MESSAGES} rows; split it")));
         }
-        match fields.and_then(|fields| self.row(number, fields)) {
-            Ok(Some(row)) => self.keep(&row)?,
-            Ok(None) => self.summary.merged += 1,
-            Err(cause) => self.faults.add(number, cause),
+        if self.rows.bytes.max(self.sheet.bytes) > 2 * FILE_BYTES {
+            let problem = format!("gives more than {} GiB of text; split it", FILE_BYTES >> 29);
+            return Err(Error::File(problem));
         }
         Ok(())
     }
 
-    fn row(&mut self, number: u64, fields: Fields) -> Result<Option<Row>, Invalid> {
-        let mut message = fields.message(self.options.country.as_ref())?;
+    /// Checks a row, unless it is known to have a `fault`.
+    pub fn add(
+        &mut self,
+        columns: &Columns,
+        row: Cells,
+        fault: Option<Fault>,
+    ) -> Result<(), Error> {
+        self.count_row()?;
+        let fields = Fields { columns, row: &row, options: self.options };
+        let mut own = SheetRow::default();
+        match fault.map_or_else(|| self.check(&fields), Err) {
+            Ok((checked, is_new)) => {
+                own.key.clone_from(&checked.message.key);
+                if is_new { self.keep(checked)? } else { self.summary.merged += 1 }
+            }
+            Err(mut fault) => {
+                // Only in a workbook does a column have a letter.
+                fault.column = fault.column.filter(|_| self.summary.sheet.is_some());
+                own.fault = fault.cause.to_string();
+                self.summary.skipped.add(fault);
+            }
+        }
+        let places = self.places.get_or_insert_with(|| self.headings.merge(&columns.headings));
+        own.cells = Headings::arrange(places, row.values);
+        self.sheet.push(&own)?;
+        Ok(())
+    }
+
+    /// Also says whether the row is new, and not an earlier one again with the same key.
+    fn check(&mut self, fields: &Fields) -> Result<(Row, bool), Fault> {
+        let number = fields.row.number;
+        if self.options.only_recipients {
+            let message = Message { to: fields.recipient()?, ..Message::default() };
+            return Ok((Row { number, message, fingerprint: 0 }, true));
+        }
+        let mut message = fields.message()?;
         let own_key = !message.key.is_empty();
-        // The key comes before the defaults, so that other options do not send the file anew.
+        // These come before the defaults, so that other options do not send the file anew.
+        let (fingerprint, first) = self.keys.fingerprint(&message);
         if !own_key {
-            let (key, first) = self.keys.derive(&self.options.batch, &message);
-            message.key = key;
-            self.summary.repeats += u64::from(!first);
+            message.key = self.keys.derive(&self.options.batch, &message);
         }
         if message.priority() == Priority::Unspecified {
             message.set_priority(self.options.priority.unwrap_or(Priority::Bulk));
         }
         message.not_before = message.not_before.or(self.options.not_before);
         message.expires_at = message.expires_at.or(self.options.expires_at);
-        message::normalize(&mut message)?;
+        let fault = |cause| fields.row.fault(None, cause);
+        message::normalize(&mut message).map_err(fault)?;
+        self.summary.repeats += u64::from(!first);
         self.summary.own_keys += u64::from(own_key);
-        let new = !own_key || self.keys.claim(number, &message)?;
-        Ok(new.then_some(Row { number, message }))
+        let is_new = !own_key || self.keys.claim(number, &message).map_err(fault)?;
+        Ok((Row { number, message, fingerprint }, is_new))
     }
 
-    fn keep(&mut self, row: &Row) -> io::Result<()> {
+    fn keep(&mut self, row: Row) -> io::Result<()> {
         let summary = &mut self.summary;
         summary.messages += 1;
         summary.bulk += u64::from(row.message.priority() == Priority::Bulk);
@@ -173,19 +207,24 @@ impl<'a> Checker<'a> {
         summary.last_start = summary.last_start.max(start);
         let end = row.message.expires_at.map(|at| at.seconds);
         summary.first_end = summary.first_end.into_iter().chain(end).min();
-        let bytes = row.encode_to_vec();
-        self.rows.write_all(&(bytes.len() as u32).to_le_bytes())?;
-        self.rows.write_all(&bytes)
+        self.rows.push(&row)?;
+        if summary.first_rows.len() < PREVIEWED {
+            summary.first_rows.push(row);
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<Checked, Error> {
-        if self.faults.count > 0 {
-            return Err(Error::Rows(self.faults));
+        let Self { summary, rows, sheet, headings, .. } = self;
+        let may_skip = self.options.skip_invalid && !self.is_refused && summary.messages > 0;
+        if summary.skipped.count > 0 && !may_skip {
+            let skippable = !self.is_refused && summary.messages > 0;
+            return Err(Error::Rows { faults: summary.skipped, skippable });
         }
-        if self.summary.messages == 0 {
-            return Err(Error::File("holds no messages".into()));
+        match (summary.messages, summary.hidden) {
+            (0, 0) => Err(Error::File("holds no messages".into())),
+            (0, _) => Err(Error::File("holds no messages but in hidden rows".into())),
+            _ => Ok(Checked { summary, rows, sheet, headings }),
         }
-        let rows = self.rows.into_inner().map_err(io::IntoInnerError::into_error)?;
-        Ok(Checked { summary: self.summary, rows })
     }
 }

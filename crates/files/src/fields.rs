@@ -1,13 +1,17 @@
 //! From the cells of one row to a message.
 
-use std::mem;
-
+use jiff::{civil::DateTime, tz::TimeZone};
 use prost_types::Timestamp;
 use ritmo_core::Invalid;
 use ritmo_proto::{Message, Priority};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use crate::{Country, header::Columns, numbers};
+use crate::{
+    Fault, Options, Template,
+    cells::{Cells, FORMULA_ERROR, Note},
+    header::{Columns, Name},
+    numbers,
+};
 
 /// What a broken formula leaves in its cell, in English and in Portuguese.
 const FORMULA_ERRORS: [&str; 13] = [
@@ -57,59 +61,110 @@ impl Field {
     }
 }
 
-/// What a row gives for each field.
-pub struct Fields([String; Field::ALL.len()]);
+/// One row, with the meaning of its columns.
+pub struct Fields<'a> {
+    pub columns: &'a Columns,
+    pub row: &'a Cells,
+    pub options: &'a Options,
+}
 
-impl Fields {
-    pub fn new(columns: &Columns, cells: Vec<String>) -> Self {
-        let mut fields = Self(Default::default());
-        for (field, cell) in columns.0.iter().zip(cells) {
-            if let Some(field) = field {
-                fields.0[*field as usize] = cell;
-            }
-        }
-        fields
+impl Fields<'_> {
+    pub fn recipient(&self) -> Result<String, Fault> {
+        let column = self.columns.recipient(&self.row.values);
+        let cell = self.field(Field::To, column)?;
+        // Google's export joins a contact's numbers of one kind.
+        let first = cell.split(":::").next().unwrap_or(cell);
+        let to = numbers::recipient(first, self.options.country.as_ref());
+        to.map_err(|cause| self.row.fault(column, cause))
     }
 
-    /// The message as the row alone gives it, before any default.
-    pub fn message(mut self, country: Option<&Country>) -> Result<Message, Invalid> {
+    /// The message as the row gives it, before the defaults that are no part of its key.
+    pub fn message(&self) -> Result<Message, Fault> {
+        let take = |field| self.field(field, self.columns.of(field));
+        let when = |field| self.time(field, self.columns.of(field));
+        let given = Some(take(Field::MediaUrl)?).filter(|url| !url.is_empty());
         Ok(Message {
-            to: numbers::recipient(&self.take(Field::To)?, country)?,
-            text: tidy_text(self.take(Field::Text)?),
-            media_url: self.take(Field::MediaUrl)?,
+            to: self.recipient()?,
+            text: tidy_text(self.text()?),
+            media_url: given.or(self.options.media_url.as_deref()).unwrap_or_default().into(),
             priority: self.parse(Field::Priority, priority)?.unwrap_or_default().into(),
-            key: self.take(Field::Key)?,
-            not_before: self.parse(Field::NotBefore, time)?,
-            expires_at: self.parse(Field::ExpiresAt, time)?,
-            extra_json: tidy_json(self.take(Field::ExtraJson)?),
+            key: take(Field::Key)?.into(),
+            not_before: when(Field::NotBefore)?,
+            expires_at: when(Field::ExpiresAt)?,
+            extra_json: tidy_json(take(Field::ExtraJson)?.into()),
         })
     }
 
-    fn take(&mut self, field: Field) -> Result<String, Invalid> {
-        let cell = mem::take(&mut self.0[field as usize]);
+    fn text(&self) -> Result<String, Fault> {
+        let own;
+        let template = match &self.options.text {
+            Some(template) => template,
+            None => {
+                let text = self.field(Field::Text, self.columns.of(Field::Text))?;
+                if !text.contains('{') {
+                    return Ok(text.into());
+                }
+                own = Template::of_cell(text, |name| self.columns.has(name));
+                &own
+            }
+        };
+        let text = template.fill(|name| self.placeholder(name))?;
+        Ok(text.trim().into())
+    }
+
+    fn placeholder(&self, name: &Name) -> Result<&str, Fault> {
+        let column = self.columns.named(name).map_err(|cause| self.row.fault(None, cause))?;
+        let heading = self.columns.headings[column].trim();
+        let problem = match self.cell(heading, column)? {
+            "" => "is empty, and the text needs it",
+            value if Template::names_any(value, |name| self.columns.has(name)) => {
+                "holds the name of a column in braces, and is itself put into the text"
+            }
+            value => return Ok(value),
+        };
+        Err(self.row.fault(Some(column), Invalid::new(heading, problem)))
+    }
+
+    fn field(&self, field: Field, column: Option<usize>) -> Result<&str, Fault> {
+        column.map_or(Ok(""), |column| self.cell(field.name(), column))
+    }
+
+    fn cell(&self, name: &str, column: usize) -> Result<&str, Fault> {
+        let cell = self.row.values.get(column).map_or("", String::as_str);
         let value = cell.trim_matches(|c: char| c.is_whitespace() || c == '\0');
-        if value.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(field.fault("has a character that was lost between encodings; retype it"));
-        }
-        if is_garbled(value) {
-            return Err(field.fault(
+        let problem = match self.row.note(column) {
+            Some(Note::Unshown(problem)) => problem,
+            _ if value.contains(char::REPLACEMENT_CHARACTER) => {
+                "has a character that was lost between encodings; retype it"
+            }
+            _ if is_garbled(value) => {
                 "has garbled accents, such as Ã£ for ã; the file was opened in the wrong encoding, \
-                 or joins two",
-            ));
-        }
-        if FORMULA_ERRORS.contains(&value) {
-            return Err(field.fault("holds the error of a spreadsheet's formula"));
-        }
-        Ok(if value.len() == cell.len() { cell } else { value.to_owned() })
+                 or joins two"
+            }
+            _ if FORMULA_ERRORS.contains(&value) => FORMULA_ERROR,
+            _ => return Ok(value),
+        };
+        Err(self.row.fault(Some(column), Invalid::new(name, problem)))
     }
 
     fn parse<T>(
-        &mut self,
+        &self,
         field: Field,
-        parse: fn(&str) -> Result<T, &'static str>,
-    ) -> Result<Option<T>, Invalid> {
-        let cell = Some(self.take(field)?).filter(|cell| !cell.is_empty());
-        cell.map(|cell| parse(&cell).map_err(|problem| field.fault(problem))).transpose()
+        parse: impl Fn(&str) -> Result<T, &'static str>,
+    ) -> Result<Option<T>, Fault> {
+        let column = self.columns.of(field);
+        let cell = Some(self.field(field, column)?).filter(|cell| !cell.is_empty());
+        cell.map(parse).transpose().map_err(|problem| self.row.fault(column, field.fault(problem)))
+    }
+
+    fn time(&self, field: Field, column: Option<usize>) -> Result<Option<Timestamp>, Fault> {
+        let stored = match column.and_then(|column| self.row.note(column)) {
+            Some(Note::Time(time)) => Some(time.to_string()),
+            _ => None,
+        };
+        let zone = self.options.zone.as_ref();
+        let no_zone = "has no time zone; write it as 2027-03-04T09:00-03:00, or pass --tz";
+        self.parse(field, |cell| read_time(stored.as_deref().unwrap_or(cell), zone, no_zone))
     }
 }
 
@@ -165,15 +220,25 @@ pub fn priority(word: &str) -> Result<Priority, &'static str> {
 
 /// Reads an ISO 8601 time that has a zone.
 pub fn time(text: &str) -> Result<Timestamp, &'static str> {
-    match text.parse::<jiff::Timestamp>() {
-        Ok(time) => Ok(Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() }),
-        Err(_) if text.parse::<jiff::civil::DateTime>().is_ok() => {
-            Err("has no time zone; write it as 2027-03-04T09:00-03:00")
+    read_time(text, None, "has no time zone; write it as 2027-03-04T09:00-03:00")
+}
+
+fn read_time(
+    text: &str,
+    zone: Option<&TimeZone>,
+    no_zone: &'static str,
+) -> Result<Timestamp, &'static str> {
+    let stamp =
+        |at: jiff::Timestamp| Timestamp { seconds: at.as_second(), nanos: at.subsec_nanosecond() };
+    match (text.parse().map(stamp), text.parse::<DateTime>(), zone) {
+        (Ok(time), ..) => Ok(time),
+        (_, Ok(local), Some(zone)) => {
+            let time = zone.to_ambiguous_timestamp(local).unambiguous();
+            time.map(stamp).map_err(|_| "is skipped or comes twice, as the clocks change then")
         }
-        Err(_) if text.contains('/') => {
-            Err("is ambiguous, as day and month may come in either order; \
-             write it as 2027-03-04T09:00-03:00")
-        }
-        Err(_) => Err("is not a time such as 2027-03-04T09:00-03:00"),
+        (_, Ok(_), None) => Err(no_zone),
+        _ if text.contains('/') => Err("is ambiguous, as day and month may come in either order; \
+             write it as 2027-03-04T09:00-03:00"),
+        _ => Err("is not a time such as 2027-03-04T09:00-03:00"),
     }
 }

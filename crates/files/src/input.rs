@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    io::{self, BufRead, BufReader, Read, Seek},
 };
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
@@ -11,8 +11,6 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{Error, FILE_BYTES};
 
-/// How `.xlsx`, `.ods` and `.numbers` files begin, and how `.xls` files do.
-const WORKBOOKS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 const BLOCK_BYTES: usize = 64 * 1024;
 
 /// Finds an encoding by any of its usual names.
@@ -36,16 +34,8 @@ pub struct Text<R> {
 
 impl<R: Read + Seek> Text<R> {
     pub fn new(mut file: R, given: Option<&'static Encoding>) -> Result<Self, Error> {
-        if file.seek(SeekFrom::End(0))? > FILE_BYTES {
-            return Err(Error::File(format!("is larger than {} GiB; split it", FILE_BYTES >> 30)));
-        }
-        file.rewind()?;
         let mut bytes = BufReader::with_capacity(BLOCK_BYTES, &mut file);
         let start = bytes.fill_buf()?;
-        if WORKBOOKS.iter().any(|magic| start.starts_with(magic)) {
-            let problem = "is a workbook or a zip archive; save the sheet as \"CSV UTF-8\"";
-            return Err(Error::File(problem.into()));
-        }
         let encoding = match Encoding::for_bom(start).map(|(marked, _)| marked).or(given) {
             Some(encoding) => encoding,
             None => detect(bytes)?,

@@ -3,6 +3,7 @@
 use std::{
     fmt,
     io::{self, BufRead, Read},
+    mem,
 };
 
 use ritmo_core::Invalid;
@@ -11,9 +12,10 @@ use serde_json::value::RawValue;
 
 use crate::{
     Error, Options, ROW_BYTES,
+    cells::{Cells, Note},
     checked::Checker,
-    fields::{Field, Fields},
-    header::{Columns, Headings},
+    fields::Field,
+    header::Columns,
 };
 
 /// Whether the text opens as JSON Lines do.
@@ -28,34 +30,37 @@ pub fn begins(text: impl BufRead) -> Result<bool, Error> {
 }
 
 pub fn read(mut text: impl BufRead, options: &Options, checker: &mut Checker) -> Result<(), Error> {
-    let headings = Headings::new(options);
     // Most lines have the keys of the line before, so these are matched once.
-    let (mut keys, mut columns) = (Vec::new(), Columns(Vec::new()));
+    let mut columns = Columns::new(Vec::new(), options);
     let mut bytes = Vec::new();
     for number in 1.. {
         bytes.clear();
+        let mut row = Cells { number, ..Cells::default() };
         match text.by_ref().take(ROW_BYTES as u64).read_until(b'\n', &mut bytes)? {
             0 => break,
             ROW_BYTES => {
                 let problem = format!("the line is longer than {} MiB", ROW_BYTES >> 20);
-                return checker.add(number, Err(Invalid::new("json", problem)));
+                checker.refuse_file(row.fault(None, Invalid::new("json", problem)));
+                break;
             }
             _ if bytes.trim_ascii().is_empty() => continue,
             _ => {}
         }
-        let fields = parse(&bytes).and_then(|object| {
-            if object.keys != keys {
-                keys = object.keys;
-                columns = headings.columns(&keys);
-                checker.ignore(&keys, &columns);
+        let read = parse(&bytes).and_then(|object| {
+            if object.keys != columns.headings {
+                checker.leave(&mem::replace(&mut columns, Columns::new(object.keys, options)));
             }
-            columns.check_unique()?;
-            let values =
-                columns.0.iter().zip(object.values).map(|(field, json)| value(*field, json));
-            Ok(Fields::new(&columns, values.collect::<Result<_, _>>()?))
+            for (column, json) in object.values.into_iter().enumerate() {
+                let (value, problem) = value(columns.of(Field::ExtraJson) == Some(column), json);
+                row.values.push(value);
+                row.notes.extend(problem.map(|problem| (column, Note::Unshown(problem))));
+            }
+            columns.check_unique()
         });
-        checker.add(number, fields)?;
+        let fault = read.err().map(|cause| row.fault(None, cause));
+        checker.add(&columns, row, fault)?;
     }
+    checker.leave(&columns);
     Ok(())
 }
 
@@ -67,16 +72,18 @@ fn parse(line: &[u8]) -> Result<Object<'_>, Invalid> {
     })
 }
 
-/// A value as a spreadsheet's cell would hold it. A number keeps the digits it was written with.
-fn value(field: Option<Field>, json: &RawValue) -> Result<String, Invalid> {
-    let (Some(field), json) = (field, json.get()) else { return Ok(String::new()) };
-    match (field, json.as_bytes().first()) {
-        (_, Some(b'"')) => {
-            serde_json::from_str(json).map_err(|_| field.fault("holds half of an escaped emoji"))
-        }
-        (_, Some(b'n')) => Ok(String::new()),
-        (Field::ExtraJson, _) | (_, Some(b'0'..=b'9')) => Ok(json.to_owned()),
-        _ => Err(field.fault("must be a string")),
+/// A value as a spreadsheet's cell would hold it, and what keeps it out of a message. A number keeps
+/// the digits it was written with.
+fn value(is_extra: bool, json: &RawValue) -> (String, Option<&'static str>) {
+    let json = json.get();
+    match json.as_bytes().first() {
+        Some(b'"') => match serde_json::from_str(json) {
+            Ok(text) => (text, None),
+            Err(_) => (json.into(), Some("holds half of an escaped emoji")),
+        },
+        Some(b'n') => (String::new(), None),
+        Some(b'0'..=b'9') => (json.into(), None),
+        _ => (json.into(), (!is_extra).then_some("must be a string")),
     }
 }
 

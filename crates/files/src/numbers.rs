@@ -46,6 +46,11 @@ impl fmt::Debug for Country {
 }
 
 impl Country {
+    /// Its calling code.
+    pub(crate) fn code(&self) -> &str {
+        &self.code
+    }
+
     /// Tries each way to read the digits, since a prefix proves nothing: 55 is Brazil's code, and
     /// also one of its area codes.
     fn complete(&self, digits: &str) -> Result<String, Invalid> {

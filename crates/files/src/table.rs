@@ -1,92 +1,93 @@
-//! A CSV file as a table: a header, perhaps under a title, and a message in each row below it.
-
-use std::io::{BufRead, Read, Seek};
+//! A CSV file or a sheet as a table: a header, perhaps under a title, and a message in each row below.
 
 use ritmo_core::Invalid;
 
 use crate::{
     Error, Options, ROW_BYTES,
-    cells::{Cells, Flaw, Rows},
+    cells::{Cells, Flaw, Grid, is_blank},
     checked::Checker,
-    fields::{Field, Fields},
-    header::{Columns, Headings},
-    input::Text,
+    csv::SEPARATORS,
+    fields::Field,
+    header::Columns,
     numbers,
 };
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Rows in which the header is looked for.
 const HEADER_ROWS: usize = 50;
 
-struct Header {
-    separator: u8,
-    /// How many rows of titles come before it.
-    titles: usize,
-    row: Cells,
+pub struct Header {
+    /// 0 for a bare list of numbers, which has none.
+    number: u64,
     columns: Columns,
+    /// It has every column that `--text` names.
+    pub is_complete: bool,
 }
 
-pub fn read(
-    text: &mut Text<impl Read + Seek>,
-    options: &Options,
-    checker: &mut Checker,
-) -> Result<(), Error> {
-    if text.reader()?.fill_buf()?.is_empty() {
-        return Ok(());
-    }
-    let header = find_header(text, options)?;
-    checker.ignore(&header.row.values, &header.columns);
-    let mut rows = Rows::new(text.reader()?, header.separator);
-    for _ in 0..header.titles {
-        // Sorting a sheet with its header moves the header below the numbers.
-        if let Some(title) = rows.next()?.filter(|title| header.has_recipient(title, options)) {
-            let problem = "is above the header; move the header to the top";
-            checker.add(title.number, Err(Field::To.fault(problem)))?;
-        }
-    }
-    rows.next()?;
-    if let Err(twice) = header.columns.check_unique() {
-        return checker.add(header.row.number, Err(twice));
-    }
-    while let Some(row) = rows.next()? {
-        if row.flaw.is_some() || !row.values.iter().all(is_blank) {
-            checker.add(row.number, header.fields(row))?;
-        }
-    }
-    Ok(())
+/// Looks for a header in one view after another, and remembers what came closest.
+#[derive(Default)]
+pub struct Search {
+    widest: Vec<String>,
+    pub found_rows: bool,
 }
 
-/// The header is the first row that names a recipient and a content, and shows the separator.
-fn find_header(text: &mut Text<impl Read + Seek>, options: &Options) -> Result<Header, Error> {
-    let headings = Headings::new(options);
-    let content: &[Field] = match options.text_column {
-        Some(_) => &[Field::Text],
-        None => &[Field::Text, Field::MediaUrl, Field::ExtraJson],
-    };
-    let mut widest = Vec::new();
-    for separator in SEPARATORS {
-        let mut rows = Rows::new(text.reader()?, separator);
-        let mut above_data = true;
-        for titles in 0..HEADER_ROWS {
-            let Some(row) = rows.next()? else { break };
-            let columns = headings.columns(&row.values);
-            let has = |field: &Field| columns.of(*field).is_some();
-            if has(&Field::To) && content.iter().any(has) && row.flaw.is_none() {
-                return Ok(Header { separator, titles, row, columns });
+impl Search {
+    /// The header is the first row that names a recipient and a content.
+    pub fn header(
+        &mut self,
+        grid: &mut dyn Grid,
+        view: usize,
+        options: &Options,
+    ) -> Result<Option<Header>, Error> {
+        let (mut found, mut seen, mut above_data) = (None::<Header>, 0, true);
+        grid.read(view, &mut |row| {
+            seen += 1;
+            let named = Vec::from_iter(row.values.iter().filter(|it| !is_blank(it)).cloned());
+            if options.only_recipients && !self.found_rows && is_one_number(&named) {
+                found = Some(Header::of_bare_list(&row, options));
+                return Ok(false);
             }
-            let named: Vec<_> = row.values.into_iter().filter(|cell| !is_blank(cell)).collect();
+            self.found_rows |= !named.is_empty();
             // The error shows the likeliest header, and nothing from the first phone number on.
             above_data &= !named.iter().any(|cell| may_hold_number(cell));
-            if above_data && named.len() > widest.len() && could_be_headings(&named) {
-                widest = named;
+            if above_data && named.len() > self.widest.len() && could_be_headings(&named) {
+                self.widest = named;
             }
-        }
+            // A title can be a usual heading too, so a row below it may be the better one.
+            let is_better = |it: &Header| {
+                let Some(found) = &found else { return true };
+                (it.is_complete, it.width()) > (found.is_complete, found.width())
+            };
+            if let Some(header) = Header::of(row, options).filter(is_better) {
+                found = Some(header);
+            }
+            let is_sure = found.as_ref().is_some_and(|it| it.is_complete && it.width() > 1);
+            Ok(seen < HEADER_ROWS && !is_sure)
+        })?;
+        Ok(found)
     }
-    if text.reader()?.bytes().take(100).any(|byte| matches!(byte, Ok(0))) {
-        let problem = "is not text, or is UTF-16 with no byte-order mark: try --encoding utf-16le";
-        return Err(Error::File(problem.into()));
+
+    pub fn failure(&self, options: &Options) -> Error {
+        let to = options.to_column.as_deref().unwrap_or("to");
+        let text = options.text_column.as_deref().unwrap_or("text");
+        let found = match &self.widest[..] {
+            [] => String::new(),
+            cells => format!(" (found {cells:?})"),
+        };
+        let (wanted, mend) = match options.text.is_some() || options.only_recipients {
+            true => (format!("the column {to:?}"), ""),
+            false => {
+                (format!("the columns {to:?} and {text:?}"), " and --text-column, or give --text")
+            }
+        };
+        Error::File(format!(
+            "has no header with {wanted} in its first {HEADER_ROWS} rows{found}; \
+             add one, or name its own with --to-column{mend}"
+        ))
     }
-    Err(Error::File(no_header(&widest, options)))
+}
+
+fn is_one_number(cells: &[String]) -> bool {
+    matches!(cells, [cell] if digits(cell) >= 7 && cell.matches(char::is_alphabetic).count() <= 1)
 }
 
 /// Under the wrong separator a cell holds several, so each part of it is looked at.
@@ -108,20 +109,82 @@ fn could_be_headings(cells: &[String]) -> bool {
     (2..=50).contains(&cells.len()) && cells.iter().all(short)
 }
 
-fn no_header(found: &[String], options: &Options) -> String {
-    let to = options.to_column.as_deref().unwrap_or("to");
-    let text = options.text_column.as_deref().unwrap_or("text");
-    let found = match found {
-        [] => String::new(),
-        cells => format!(" (found {cells:?})"),
-    };
-    format!(
-        "has no header with the columns {to:?} and {text:?} in its first {HEADER_ROWS} rows{found}; \
-         add one, or name its own with --to-column and --text-column"
-    )
-}
-
 impl Header {
+    fn of(row: Cells, options: &Options) -> Option<Self> {
+        let columns = Columns::new(row.values, options);
+        let has = |field: &Field| columns.of(*field).is_some();
+        let has_content = match options.text_column {
+            Some(_) => has(&Field::Text),
+            None => {
+                [Field::Text, Field::MediaUrl, Field::ExtraJson].iter().any(has)
+                    || options.text.is_some()
+                    || options.media_url.is_some()
+                    || options.only_recipients
+            }
+        };
+        let is_complete = options.text.iter().flat_map(|it| it.names()).all(|it| columns.has(it));
+        (has(&Field::To) && has_content && row.flaw.is_none()).then_some(Self {
+            number: row.number,
+            columns,
+            is_complete,
+        })
+    }
+
+    fn of_bare_list(first: &Cells, options: &Options) -> Self {
+        let heading = options.to_column.as_deref().unwrap_or("to");
+        let headings = first.values.iter().map(|it| if is_blank(it) { "" } else { heading }.into());
+        Self { number: 0, columns: Columns::new(headings.collect(), options), is_complete: true }
+    }
+
+    /// How many columns it names.
+    pub fn width(&self) -> usize {
+        self.columns.headings.iter().filter(|heading| !is_blank(heading)).count()
+    }
+
+    /// Checks the rows of a view. `separator` is a CSV file's.
+    pub fn read(
+        &self,
+        grid: &mut dyn Grid,
+        view: usize,
+        separator: Option<u8>,
+        options: &Options,
+        checker: &mut Checker,
+    ) -> Result<(), Error> {
+        let mut names = options.text.iter().flat_map(|text| text.names());
+        let sound = self.columns.check_unique();
+        if let Err(cause) =
+            sound.and_then(|()| names.try_for_each(|it| self.columns.named(it).map(drop)))
+        {
+            checker
+                .refuse_file(Cells { number: self.number, ..Cells::default() }.fault(None, cause));
+            return Ok(());
+        }
+        grid.read(view, &mut |row| {
+            if row.number == self.number || row.is_blank() {
+                return Ok(true);
+            }
+            let cause = match row.flaw {
+                _ if row.hidden => return checker.hide().map(|()| true),
+                // Sorting a sheet with its header moves the header below the numbers.
+                _ if row.number < self.number && self.has_recipient(&row, options) => {
+                    Some(Field::To.fault("is above the header; move the header to the top"))
+                }
+                _ if row.number < self.number => return Ok(true),
+                // It may have swallowed other rows, so leaving it out would not be enough.
+                Some(flaw @ (Flaw::Quotes | Flaw::Endless)) => {
+                    checker.refuse_file(row.fault(None, describe(flaw)));
+                    return Ok(true);
+                }
+                Some(flaw) => Some(describe(flaw)),
+                None => separator.filter(|_| self.overflows(&row.values)).map(overflow),
+            };
+            let fault = cause.map(|cause| row.fault(None, cause));
+            checker.add(&self.columns, row, fault).map(|()| true)
+        })?;
+        checker.leave(&self.columns);
+        Ok(())
+    }
+
     fn has_recipient(&self, row: &Cells, options: &Options) -> bool {
         let to = self.columns.of(Field::To).and_then(|column| row.values.get(column));
         // A title may hold a date, but among words and with no message beside it.
@@ -133,33 +196,35 @@ impl Header {
         })
     }
 
-    fn fields(&self, row: Cells) -> Result<Fields, Invalid> {
-        let problem = match row.flaw {
-            Some(Flaw::Quotes) => "a quote is not closed at the end of its cell; \
-                 put the whole cell in quotes, and double each quote inside"
-                .into(),
-            Some(Flaw::Endless) => {
-                format!("the row runs past {} MiB; is a quote left open?", ROW_BYTES >> 20)
-            }
-            None if self.overflows(&row.values) => format!(
-                "there are more than the header names; put a text that holds {:?} in quotes, \
-                 or give the column a heading",
-                char::from(self.separator)
-            ),
-            None => return Ok(Fields::new(&self.columns, row.values)),
-        };
-        Err(Invalid::new("cells", problem))
-    }
-
     /// A separator in an unquoted text cuts it, and pushes the rest into the next columns.
     fn overflows(&self, cells: &[String]) -> bool {
         let last = |cells: &[String]| cells.iter().rposition(|cell| !is_blank(cell));
-        let too_wide = cells.len() > self.row.values.len();
-        last(cells) > last(&self.row.values)
-            || (too_wide && self.columns.of(Field::Text).is_some_and(|at| last(cells) > Some(at)))
+        let headings = &self.columns.headings;
+        let first_text = || self.columns.filled().chain(self.columns.of(Field::Text)).min();
+        last(cells) > last(headings)
+            || (cells.len() > headings.len()
+                && first_text().is_some_and(|at| last(cells) > Some(at)))
     }
 }
 
-fn is_blank(cell: impl AsRef<str>) -> bool {
-    cell.as_ref().trim().is_empty()
+fn describe(flaw: Flaw) -> Invalid {
+    let problem = match flaw {
+        Flaw::Quotes => "a quote is not closed at the end of its cell; \
+             put the whole cell in quotes, and double each quote inside"
+            .into(),
+        Flaw::Endless => {
+            format!("the row runs past {} MiB; is a quote left open?", ROW_BYTES >> 20)
+        }
+        Flaw::Long => format!("the row runs past {} MiB", ROW_BYTES >> 20),
+    };
+    Invalid::new("cells", problem)
+}
+
+fn overflow(separator: u8) -> Invalid {
+    let problem = format!(
+        "there are more than the header names; put a text that holds {:?} in quotes, \
+         or give the column a heading",
+        char::from(separator)
+    );
+    Invalid::new("cells", problem)
 }

@@ -90,7 +90,7 @@ impl Api {
         messages: Vec<Message>,
     ) -> Result<Vec<String>, Status> {
         let (account, batch) = (account.into(), batch.into());
-        let request = EnqueueRequest { account, batch, messages, dry_run: false };
+        let request = EnqueueRequest { account, batch, messages, ..EnqueueRequest::default() };
         let jobs = self.outbox().enqueue(request).await?.into_inner().jobs;
         Ok(jobs.into_iter().map(|job| job.job_id).collect())
     }

@@ -28,6 +28,8 @@ pub struct JobDocument {
     attempts: Vec<AttemptDocument>,
     /// How many attempts counted against it. Throttling and halts spend none.
     attempts_spent: u32,
+    /// It was cancelled because its recipient has opted out.
+    opted_out: bool,
     /// When its message reached the phone, if a receipt has said so.
     delivered_at: Option<Moment>,
     /// When its message was read, if a receipt has said so.
@@ -52,6 +54,7 @@ impl From<&Job> for JobDocument {
             updated_at: job.updated_at.map(Moment),
             attempts: job.attempts.iter().map(AttemptDocument::from).collect(),
             attempts_spent: job.attempts_spent,
+            opted_out: job.opted_out,
             delivered_at: job.delivered_at.map(Moment),
             read_at: job.read_at.map(Moment),
             undeliverable_at: job.undeliverable_at.map(Moment),
@@ -141,6 +144,8 @@ impl From<&ListResponse> for JobPage {
 pub(crate) struct RetryQuery {
     /// Who asks. It is kept with the next attempt.
     pub by: Option<String>,
+    /// The new expiry. Without it, an expired job gets none, and any other keeps its own.
+    pub expires_at: Option<Moment>,
 }
 
 /// What a person has found out about an unknown job.

@@ -130,7 +130,7 @@ impl SendOptions {
 
     pub fn request(self, account: String, messages: Vec<Message>) -> EnqueueRequest {
         let (batch, dry_run) = (self.batch.unwrap_or_default(), self.dry_run.unwrap_or_default());
-        EnqueueRequest { account, batch, messages, dry_run }
+        EnqueueRequest { account, batch, messages, dry_run, fingerprints: Vec::new() }
     }
 }
 

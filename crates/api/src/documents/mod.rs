@@ -4,6 +4,7 @@
 
 pub mod accounts;
 pub mod budgets;
+pub mod campaigns;
 pub mod events;
 pub mod filters;
 pub mod jobs;

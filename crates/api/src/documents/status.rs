@@ -8,6 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{
     budgets::{BudgetDocument, TrafficDocument},
+    campaigns::WaitingBatchDocument,
     jobs::CountsDocument,
     values::CauseWord,
 };
@@ -92,6 +93,8 @@ pub struct AccountStatusDocument {
     halt_reason: String,
     /// What is wrong, a sentence each.
     problems: Vec<String>,
+    /// Some of its batches that are paused or outside their hours.
+    waiting_batches: Vec<WaitingBatchDocument>,
     /// How many workers serve it.
     workers: u32,
     /// The estimated time that each further message takes, without `bulk_gap`.
@@ -113,6 +116,7 @@ impl From<&AccountStatus> for AccountStatusDocument {
             cause: CauseWord::of(status.cause()),
             halt_reason: status.halt_reason.clone(),
             problems: status.problems.clone(),
+            waiting_batches: status.waiting_batches.iter().map(Into::into).collect(),
             workers: status.workers,
             seconds_per_message: status.seconds_per_message,
             bulk_gap_seconds: status.bulk_gap_seconds,

@@ -2,6 +2,7 @@
 
 use axum::{Json, extract::State};
 use http::{HeaderMap, StatusCode};
+use ritmo_campaign::batches;
 use ritmo_client::Client;
 use ritmo_core::random_key;
 use ritmo_proto::{
@@ -17,8 +18,9 @@ use super::{
 use crate::{
     Shared,
     documents::{
+        campaigns::BatchDocument,
         filters::{JobQuery, JobSelection},
-        jobs::{Changed, CountsDocument, JobDocument, JobPage, Resolution, RetryQuery},
+        jobs::{Changed, JobDocument, JobPage, Resolution, RetryQuery},
     },
     input::{self, Body, Path, Query},
     problem::Problem,
@@ -64,25 +66,27 @@ async fn get_job(
     Ok(Json((&job(&relay, id).await?).into()))
 }
 
-/// Counts the jobs of a batch
+/// Counts the jobs of a batch, and gives its pause and hours
 #[utoipa::path(get, path = "/v1/accounts/{account}/batches/{batch}", tag = "jobs",
     params(("account" = String, Path), ("batch" = String, Path), WaitQuery),
-    responses((status = 200, body = CountsDocument, description = "Its jobs by state.")))]
+    responses((status = 200, body = BatchDocument, description = "How it stands.")))]
 async fn get_batch(
     relay: Relay,
     State(shared): State<Shared>,
     Path((account, batch)): Path<(String, String)>,
     Query(wait): Query<WaitQuery>,
-) -> Result<Json<CountsDocument>, Problem> {
-    match wait::latest(relay.watch_batch(account, batch), wait.deadline()?, &shared).await? {
-        Some(Update::Counts(counts)) => Ok(Json((&counts).into())),
+) -> Result<Json<BatchDocument>, Problem> {
+    match wait::latest(relay.watch_batch(&account, &batch), wait.deadline()?, &shared).await? {
+        Some(Update::Counts(_)) => {
+            Ok(Json((&batches::get(&relay, &account, &batch).await?).into()))
+        }
         _ => Err(Problem::unavailable("the coordinator gave no counts")),
     }
 }
 
-/// Queues a failed, unknown or cancelled job again
+/// Queues a failed, unknown, cancelled or expired job again
 ///
-/// An unknown job may have arrived already. A job that has been sent or has expired gives 409.
+/// An unknown job may have arrived already. A job that has been sent gives 409.
 #[utoipa::path(post, path = "/v1/jobs/{id}/retry", tag = "jobs",
     params(("id" = String, Path), RetryQuery, ("Idempotency-Key" = Option<String>, Header,
         nullable = false, min_length = 1, max_length = 200,
@@ -134,7 +138,8 @@ async fn resolve_job(
 
 /// Queues failed jobs again
 ///
-/// Unknown jobs, which may have arrived, and cancelled ones are taken only by id or by `state`.
+/// Unknown jobs, which may have arrived, and cancelled and expired ones are taken only by id or by
+/// `state`.
 #[utoipa::path(post, path = "/v1/jobs/retry", tag = "jobs", request_body = JobSelection,
     params(RetryQuery, ("Idempotency-Key" = Option<String>, Header,
         nullable = false, min_length = 1, max_length = 200,
@@ -182,7 +187,8 @@ async fn retry(
     headers: &HeaderMap,
 ) -> Result<u64, Problem> {
     let request_id = input::idempotency_key(headers)?.map_or_else(random_key, String::from);
-    let request = &RetryRequest { jobs: Some(jobs), by: query.by.unwrap_or_default(), request_id };
+    let (by, expires_at) = (query.by.unwrap_or_default(), query.expires_at.map(|time| time.0));
+    let request = &RetryRequest { jobs: Some(jobs), by, request_id, expires_at };
     let response = client.outbox(|mut outbox| async move { outbox.retry(request.clone()).await });
     Ok(response.await.map_err(of_filter)?.into_inner().changed)
 }

@@ -1,10 +1,13 @@
 //! The routes, a file for each subject.
 
 mod accounts;
+mod batches;
+mod campaigns;
 mod events;
 mod jobs;
 mod keys;
 mod messages;
+mod opt_outs;
 mod orders;
 mod status;
 mod wait;
@@ -37,6 +40,9 @@ pub fn all() -> Routes {
         .merge(messages::routes())
         .merge(jobs::routes())
         .merge(events::routes())
+        .merge(campaigns::routes())
+        .merge(batches::routes())
+        .merge(opt_outs::routes())
         .merge(status::routes())
         .merge(orders::routes())
         .merge(accounts::routes())

@@ -105,7 +105,10 @@ async fn of_account(
         (situation.cause(), situation.halt_reason().unwrap_or_default().into());
 
     let bulk_gap_seconds = account.mean_bulk_gap.as_secs_f64();
-    let in_gaps = bulk_gap_seconds * tally.due[Priority::Bulk.rank()] as f64;
+    let paused: u64 =
+        tally.waiting.iter().filter(|it| it.opens.is_none()).map(|it| it.queued).sum();
+    let in_gaps = bulk_gap_seconds * tally.due[Priority::Bulk.rank()].saturating_sub(paused) as f64;
+    let backlog = tally.counts().queued.saturating_sub(paused);
     let is_flowing =
         [Cause::Budget, Cause::Redis, Cause::WorkersFull, Cause::Unanswered].contains(&cause);
     let measured = situation.measured_seconds().filter(|_| is_flowing && in_gaps == 0.0);
@@ -120,10 +123,10 @@ async fn of_account(
         counts: Some(tally.counts()),
         sent_per_second: tally.sent_lately as f64 / RATE_OVER.as_secs_f64(),
         oldest_wait_seconds: tally.oldest_wait.0.as_secs_f64(),
-        drain_seconds: drain::seconds(&budget, tally.counts().queued, seconds_per_message)
-            .max(in_gaps),
+        drain_seconds: drain::seconds(&budget, backlog, seconds_per_message).max(in_gaps),
         cause: cause.into(),
         halt_reason,
+        waiting_batches: tally.waiting.iter().map(Into::into).collect(),
         workers: workers.tokens.len() as u32,
         seconds_per_message,
         bulk_gap_seconds,

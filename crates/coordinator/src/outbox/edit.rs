@@ -5,10 +5,10 @@ use std::{
     time::Duration,
 };
 
-use ritmo_core::{Invalid, bounds};
+use ritmo_core::{Invalid, bounds, message};
 use ritmo_proto::{
     CancelRequest, CancelResponse, Filter,
-    JobState::{self, Cancelled, Failed, Queued, Sending, Sent, Unknown},
+    JobState::{self, Cancelled, Expired, Failed, Queued, Sending, Sent, Unknown},
     ResolveRequest, ResolveResponse, RetryRequest, RetryResponse, Selection,
 };
 use ritmo_store::outbox::{Edit, Edited, JobId, Outbox, Pick};
@@ -20,11 +20,17 @@ use crate::{access::Caller, fault::Fault};
 const LAST_LOOK_FOR_RECALLED: Duration = Duration::from_millis(500);
 
 pub async fn retry(caller: Caller, request: RetryRequest) -> Result<RetryResponse, Fault> {
+    message::time("expires_at", request.expires_at)?;
     bounds::label("request_id", &request.request_id)?;
     let request_id =
         if request.request_id.is_empty() { ritmo_core::random_key() } else { request.request_id };
-    let retry = Edit::Retry { by: person(&request.by)?, request_id: &request_id };
-    let changed = change(&caller, retry, request.jobs, &[Failed], &[Unknown, Cancelled]).await?;
+    let retry = Edit::Retry {
+        by: person(&request.by)?,
+        request_id: &request_id,
+        expires: request.expires_at,
+    };
+    let changed =
+        change(&caller, retry, request.jobs, &[Failed], &[Unknown, Cancelled, Expired]).await?;
     Ok(RetryResponse { changed })
 }
 

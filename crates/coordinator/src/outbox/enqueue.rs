@@ -8,7 +8,7 @@ use tracing::{Instrument, Span};
 use crate::{access::Caller, fault::Fault, trace};
 
 pub async fn enqueue(caller: Caller, request: EnqueueRequest) -> Result<EnqueueResponse, Fault> {
-    let EnqueueRequest { account, batch, mut messages, dry_run } = request;
+    let EnqueueRequest { account, batch, mut messages, dry_run, fingerprints } = request;
     bounds::label("batch", &batch)?;
     if messages.len() > bounds::PAGE {
         return Err(Invalid::new(
@@ -16,6 +16,9 @@ pub async fn enqueue(caller: Caller, request: EnqueueRequest) -> Result<EnqueueR
             format!("takes at most {} in one call", bounds::PAGE),
         )
         .into());
+    }
+    if !fingerprints.is_empty() && fingerprints.len() != messages.len() {
+        return Err(Invalid::new("fingerprints", "must be one for each message, or none").into());
     }
     for (place, message) in messages.iter_mut().enumerate() {
         message::normalize(message)
@@ -33,6 +36,7 @@ pub async fn enqueue(caller: Caller, request: EnqueueRequest) -> Result<EnqueueR
     let admit = Admit {
         batch: &batch,
         traceparents: &traceparents,
+        history: (!fingerprints.is_empty()).then_some((&fingerprints, coordinator.retention)),
         dry_run,
         max_backlog: coordinator.max_backlog,
     };

@@ -108,7 +108,7 @@ fn a_header_that_is_doubled_missing_or_sorted_down_is_refused() {
 
 #[test]
 fn a_file_of_another_kind_or_with_no_rows_says_so() {
-    assert_faults(b"PK\x03\x04\x14\0", &["is a workbook"]);
+    assert_faults(b"PK\x03\x04\x14\0", &["is a damaged or unfinished workbook"]);
     assert_faults("[\n  {\"to\": 1}\n]", &["is one JSON array"]);
     assert_faults("t\0o\0,\0", &["is not text, or is UTF-16"]);
     assert_faults("", &["holds no messages"]);
@@ -140,7 +140,9 @@ fn a_bad_json_line_is_reported_by_its_number() {
 #[test]
 fn faults_past_the_listed_ones_are_counted() {
     let file = format!("to,text\n{}", "x,y\n".repeat(LISTED_FAULTS + 5));
-    let Err(Error::Rows(faults)) = check(file, &Options::default()) else { panic!("no faults") };
+    let Err(Error::Rows { faults, .. }) = check(file, &Options::default()) else {
+        panic!("no faults")
+    };
     assert_eq!((faults.listed.len(), faults.count as usize), (LISTED_FAULTS, LISTED_FAULTS + 5));
 }
 

@@ -63,9 +63,15 @@ fn chunks_keep_the_order_and_fit_one_enqueue() {
     assert_eq!(chunks.iter().map(Vec::len).collect::<Vec<_>>(), [63, 63, bounds::PAGE, 374]);
     for chunk in chunks {
         let name = "n".repeat(bounds::NAME_BYTES);
-        let messages = chunk.into_iter().map(|row| row.message).collect();
-        let request =
-            EnqueueRequest { account: name.clone(), batch: name, messages, dry_run: true };
+        let (messages, fingerprints) =
+            chunk.into_iter().map(|row| (row.message, row.fingerprint)).unzip();
+        let request = EnqueueRequest {
+            account: name.clone(),
+            batch: name,
+            messages,
+            dry_run: true,
+            fingerprints,
+        };
         assert!(request.encoded_len() <= bounds::GRPC_BYTES);
     }
 }

@@ -3,8 +3,10 @@
 
 mod faults;
 mod keys;
+mod lists;
 mod numbers;
 mod saved_forms;
+mod workbooks;
 
 use std::io::Cursor;
 
@@ -17,7 +19,7 @@ fn check(file: impl AsRef<[u8]>, options: &Options) -> Result<Checked, Error> {
 
 fn chunks(file: impl AsRef<[u8]>, options: &Options) -> Vec<Vec<Row>> {
     let mut checked = check(file, options).unwrap();
-    let mut chunks = checked.chunks().unwrap();
+    let mut chunks = checked.rows.chunks().unwrap();
     std::iter::from_fn(|| Some(chunks.read().unwrap()).filter(|rows| !rows.is_empty())).collect()
 }
 
@@ -29,10 +31,18 @@ fn messages(file: impl AsRef<[u8]>) -> Vec<Message> {
     messages_with(file, &Options::default())
 }
 
-/// Every fault as it is printed.
+fn with_text(text: &str) -> Options {
+    Options { text: Some(text.parse().unwrap()), ..Options::default() }
+}
+
 fn faults(file: impl AsRef<[u8]>) -> Vec<String> {
-    match check(file, &Options::default()).unwrap_err() {
-        Error::Rows(faults) => faults.listed.iter().map(ToString::to_string).collect(),
+    faults_with(file, &Options::default())
+}
+
+/// Every fault as it is printed.
+fn faults_with(file: impl AsRef<[u8]>, options: &Options) -> Vec<String> {
+    match check(file, options).unwrap_err() {
+        Error::Rows { faults, .. } => faults.listed.iter().map(ToString::to_string).collect(),
         other => vec![other.to_string()],
     }
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use ritmo_api::documents::budgets::{Ordered, Released};
 use ritmo_client::Client;
 use ritmo_core::{BudgetId, Fingerprint, Limit};
@@ -12,7 +13,7 @@ use ritmo_proto::{
 };
 use secrecy::ExposeSecret;
 
-use super::{accounts, output::Output, words};
+use super::{accounts, batches, output::Output, words};
 
 const NO_ACCOUNT: &str = "A budget that has no account";
 
@@ -46,10 +47,22 @@ pub struct Which {
 }
 
 #[derive(clap::Args)]
+pub struct Pause {
+    #[command(flatten)]
+    which: Which,
+    /// Only this batch of the account; its other messages go on
+    #[arg(long, requires = "account", conflicts_with = "provider", value_parser = NonEmptyStringValueParser::new())]
+    batch: Option<String>,
+}
+
+#[derive(clap::Args)]
 #[command(mut_arg("account", |account| account.required_unless_present("held")))]
 pub struct Resume {
     #[command(flatten)]
     which: Which,
+    /// Only this batch of the account
+    #[arg(long, requires = "account", conflicts_with_all = ["provider", "held"], value_parser = NonEmptyStringValueParser::new())]
+    batch: Option<String>,
     /// Let every account go on that is held since Redis went back in time; pauses and halts stay
     #[arg(long, conflicts_with_all = ["account", "provider", "budget_id"])]
     held: bool,
@@ -68,7 +81,7 @@ pub struct SetLimit {
 }
 
 impl Which {
-    pub async fn pause(self, client: &Client, out: &Output) -> Result<ExitCode> {
+    async fn pause(self, client: &Client, out: &Output) -> Result<ExitCode> {
         let request = &PauseRequest { target: Some(self.target()?) };
         let response = client.admin(|mut admin| async move { admin.pause(request.clone()).await });
         self.show(response.await?.into_inner().budget, out, |name, _| {
@@ -126,8 +139,20 @@ impl Which {
     }
 }
 
+impl Pause {
+    pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
+        match (&self.which.account, &self.batch) {
+            (Some(account), Some(batch)) => batches::pause(account, batch, client, out).await,
+            _ => self.which.pause(client, out).await,
+        }
+    }
+}
+
 impl Resume {
     pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
+        if let (Some(account), Some(batch)) = (&self.which.account, &self.batch) {
+            return batches::resume(account, batch, client, out).await;
+        }
         if !self.held {
             return self.which.resume(client, out).await;
         }

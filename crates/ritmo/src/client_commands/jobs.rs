@@ -40,7 +40,7 @@ pub enum Jobs {
     },
     /// Show one job with its attempts
     Show { id: String },
-    /// Queue failed jobs again, or unknown and cancelled ones by id or --state. An unknown job may
+    /// Queue failed jobs again, or unknown, cancelled and expired ones by id or --state. An unknown job may
     /// have arrived already
     Retry {
         #[command(flatten)]
@@ -48,9 +48,14 @@ pub enum Jobs {
         /// Who asks, kept with the next attempt [default: your user name]
         #[arg(long, value_name = "NAME")]
         by: Option<String>,
+        /// A new expiry: 2027-03-04T09:00-03:00, or 2h from now [default for an expired job: none]
+        #[arg(long, value_name = "TIME", value_parser = super::send::time)]
+        expires_at: Option<prost_types::Timestamp>,
     },
     /// Cancel queued jobs, or failed and unknown ones by id or --state
     Cancel(Which),
+    /// Write a batch's own rows and columns, with what became of each row, as .xlsx or CSV
+    Export(super::export::Export),
     /// Record whether unknown jobs were sent. It sends nothing
     Resolve {
         #[command(flatten)]
@@ -82,20 +87,27 @@ impl Jobs {
                 let job = response.await?.into_inner().job.unwrap_or_default();
                 out.result(&JobDocument::from(&job), details(&job).trim_end())?;
             }
-            Self::Retry { which, by } => {
+            Self::Retry { which, by, expires_at } => {
                 let (asked, jobs) = which.build()?;
                 let filter = jobs.as_ref().and_then(|jobs| jobs.filter.clone());
                 let request_id = ritmo_client::random_key();
-                let request = &RetryRequest { jobs, by: by.unwrap_or_else(user), request_id };
+                let request =
+                    &RetryRequest { jobs, by: by.unwrap_or_else(user), request_id, expires_at };
                 let response =
                     client.outbox(|mut api| async move { api.retry(request.clone()).await });
                 let changed = response.await?.into_inner().changed;
-                let code = report(changed, asked, ["retried", "failed, unknown or cancelled"], out);
+                let code = report(
+                    changed,
+                    asked,
+                    ["retried", "failed, unknown, cancelled or expired"],
+                    out,
+                );
                 if let Some(filter) = filter.filter(|all| all.state() == JobState::Unspecified) {
                     warn_of_unknown(filter, client).await;
                 }
                 return code;
             }
+            Self::Export(export) => return export.run(client, out).await,
             Self::Cancel(which) => {
                 let (asked, jobs) = which.build()?;
                 let request = &CancelRequest { jobs };

@@ -1,10 +1,14 @@
 //! The commands that call a running fleet.
 
 mod accounts;
+mod batches;
 mod budgets;
 mod events;
+mod export;
+mod files;
 mod jobs;
 mod keys;
+mod opt_outs;
 mod output;
 mod send;
 mod status;
@@ -19,9 +23,9 @@ use self::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Queue one message, or a CSV or JSONL file of them
+    /// Queue one message, or a spreadsheet of them
     Send(Box<send::Send>),
-    /// List, show, retry, cancel and resolve jobs
+    /// List, show, retry, cancel, resolve and export jobs
     #[command(subcommand)]
     Jobs(jobs::Jobs),
     /// Show what has happened to an account and its jobs
@@ -31,8 +35,8 @@ pub enum Command {
     Webhooks(events::Webhooks),
     /// Show how each account is doing, and why its messages are late
     Status(status::Status),
-    /// Stop all sending on an account's budget, fleet-wide, until `resume`
-    Pause(budgets::Which),
+    /// Stop all sending on an account's budget, fleet-wide, or one batch, until `resume`
+    Pause(budgets::Pause),
     /// End a pause, and an account's halt or hold
     Resume(budgets::Resume),
     /// Cap an account's budget, fleet-wide, or clear the cap
@@ -43,6 +47,11 @@ pub enum Command {
     /// Make, list and revoke API keys
     #[command(subcommand)]
     Keys(keys::KeysCommand),
+    /// Show or set the hours in which an account's bulk messages, or one batch, may go
+    Hours(batches::SetHours),
+    /// Keep the list of people who get only urgent messages
+    #[command(subcommand)]
+    Optout(opt_outs::OptOuts),
 }
 
 pub async fn run(command: Command, client: &Client, json: bool) -> Result<ExitCode> {
@@ -53,11 +62,13 @@ pub async fn run(command: Command, client: &Client, json: bool) -> Result<ExitCo
         Command::Events(events) => events.run(client, &out).await,
         Command::Webhooks(webhooks) => webhooks.run(client, &out).await,
         Command::Status(status) => status.run(client, &out).await,
-        Command::Pause(which) => which.pause(client, &out).await,
+        Command::Pause(pause) => pause.run(client, &out).await,
         Command::Resume(resume) => resume.run(client, &out).await,
         Command::Limit(limit) => limit.run(client, &out).await,
         Command::Accounts(accounts) => accounts.run(client, &out).await,
         Command::Keys(keys) => keys.run(client, &out).await,
+        Command::Hours(hours) => hours.run(client, &out).await,
+        Command::Optout(opt_outs) => opt_outs.run(client, &out).await,
     };
     // An error can hold a name that someone else chose, such as a file's.
     result.map_err(|error| {

@@ -15,6 +15,7 @@ use ritmo_proto::{AccountStatus, AccountTotals, Cause, StatusRequest, StatusResp
 use serde_json::json;
 
 use super::{
+    batches,
     output::Output,
     words::{self, Table},
 };
@@ -168,6 +169,7 @@ fn remarks(status: &AccountStatus) -> Vec<String> {
     let told = remarks.concat();
     let problems = status.problems.iter().map(|problem| words::inert(problem));
     remarks.extend(problems.filter(|problem| !told.contains(problem)));
+    remarks.extend(status.waiting_batches.iter().map(|it| batches::describe(&status.account, it)));
     let budget = status.budget.clone().unwrap_or_default();
     if budget.throttled_seconds > 0.0 {
         let left = words::duration(budget.throttled_seconds);
@@ -180,6 +182,7 @@ fn remarks(status: &AccountStatus) -> Vec<String> {
     }
     match status.cause() {
         Cause::Budget => remarks.push("its limit is in full use; urgent messages go first".into()),
+        Cause::Scheduled if !status.waiting_batches.is_empty() => {}
         Cause::Scheduled if status.bulk_gap_seconds > 0.0 => {
             let gap = words::duration(status.bulk_gap_seconds);
             remarks.push(format!("waiting for bulk_gap (about {gap}), not_before or a backoff"));

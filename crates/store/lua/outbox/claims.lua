@@ -5,7 +5,9 @@ local attempts = require('outbox.attempts')
 local halts = require('outbox.halts')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
+local parking = require('outbox.parking')
 local queue = require('outbox.queue')
+local rules = require('outbox.rules')
 local writes = require('outbox.writes')
 
 local claims = {}
@@ -19,6 +21,8 @@ local BULK_SHARE = 9
 local PROBE_LEASE = 15000
 -- The messages of one claim, which must not hold Redis up.
 local MOST_BYTES = 262144
+-- The batches that one claim may find closed.
+local MOST_PARKED = 50
 
 -- Whether a bulk job is ready, and `bulk_gap` over within `lead`.
 local function has_bulk(outbox, lead)
@@ -57,8 +61,10 @@ local function rank_in_turn(outbox, rank)
   return yields and BULK or rank
 end
 
-local function start_attempt(outbox, claim, job, best)
+-- `closes` is the end of the job's sending hours, if it has any.
+local function start_attempt(outbox, claim, job, best, closes)
   local attempt, record = claim.attempt, outbox.record
+  local ends = job.expires > 0 and math.min(job.expires, closes or job.expires) or closes
   attempt.id = claim.id .. '.' .. writes.digits(#claim.jobs + 1)
   claim.jobs[#claim.jobs + 1] = {
     job = job.id, attempt = attempt.id, rank = best, body = false,
@@ -66,7 +72,7 @@ local function start_attempt(outbox, claim, job, best)
     waited = job.trace ~= '' and outbox.now - math.max(job.due, job.updated) or nil,
     starts_gap = job.rank == BULK and claim.bulk_gap > 0 or nil,
     wait = job.rank == BULK and record.bulk_at > outbox.now and record.bulk_at - outbox.now or nil,
-    expires_in = job.expires > 0 and job.expires - outbox.now or nil,
+    expires_in = ends and ends - outbox.now,
   }
   attempts.add(job, attempt)
   if job.expires > 0 then gather(outbox, 'ZREM', keys.expiry(outbox), job.id) end
@@ -80,24 +86,40 @@ local function start_attempt(outbox, claim, job, best)
   jobs.set_state(outbox, job, state.SENDING)
 end
 
+-- For each of these jobs, whether its recipient has opted out.
+local function find_opt_outs(outbox, ids)
+  local recipients = {}
+  for i = 1, #ids do recipients[i] = jobs.load(outbox, ids[i]).to end
+  return redis.call('HMGET', keys.opt_outs(outbox), unpack(recipients))
+end
+
 -- Claims from the batch whose turn it is: one job, or as many as fit if nothing else is due a turn.
 local function take_turn(outbox, claim, best)
   local record, rank = outbox.record, rank_in_turn(outbox, best)
   local batches = call(outbox, 'ZRANGE', keys.turns(outbox, rank), '0', '1')
+  local opens, closes = rules.window(outbox, rank, batches[1])
+  if opens > 0 then
+    claim.parked = claim.parked + 1
+    return parking.park(outbox, rank, batches[1], opens)
+  end
   local alone = #batches == 1 and rank == best and not (rank == NORMAL and has_bulk(outbox))
     and not (rank == BULK and claim.bulk_gap > 0)
   local ready = keys.ready(outbox, rank, batches[1])
   local ids = call(outbox, 'ZRANGE', ready, '0', writes.digits(alone and claim.most - 1 or 0))
   jobs.fetch(outbox, ids)
   claim.most = claim.most - #ids
+  local opted_out = record.has_opt_outs and rank ~= URGENT and find_opt_outs(outbox, ids)
   for i = 1, #ids do
     local job = jobs.load(outbox, ids[i])
-    if job.expires > 0 and job.expires <= outbox.now then
+    if opted_out and opted_out[i] then
+      jobs.notes(job).opted_out = true
+      queue.finish(outbox, job, state.CANCELLED)
+    elseif job.expires > 0 and job.expires <= outbox.now then
       queue.finish(outbox, job, state.EXPIRED)
     elseif claim.bytes < MOST_BYTES then
       claim.bytes, record.ready[rank] = claim.bytes + job.size, record.ready[rank] - 1
       gather(outbox, 'ZREM', ready, job.id)
-      start_attempt(outbox, claim, job, best)
+      start_attempt(outbox, claim, job, best, closes)
     end
   end
   if call(outbox, 'EXISTS', ready) == 1 then
@@ -130,12 +152,12 @@ function claims.take(outbox, claim)
     return { { attempt = claim.id, rank = offer.rank } }
   end
 
-  claim.jobs, claim.bytes, claim.most = {}, 0, halt and 1 or claim.most
+  claim.jobs, claim.bytes, claim.parked, claim.most = {}, 0, 0, halt and 1 or claim.most
   claim.attempt = attempts.new(outbox, claim.worker, halt ~= nil)
   claim.out, claim.lease_end = keys.out(outbox, claim.worker), writes.digits(outbox.now + claim.lease)
   claim.stamp = ' ' .. writes.digits(claim.session) .. ' ' .. outbox.now_digits
   local best = offer.rank
-  while best and best <= claim.rank and claim.most > 0 and claim.bytes < MOST_BYTES do
+  while best and best <= claim.rank and claim.most > 0 and claim.bytes < MOST_BYTES and claim.parked < MOST_PARKED do
     take_turn(outbox, claim, best)
     best = best_rank(outbox)
   end

@@ -57,7 +57,7 @@ function jobs.origin(job)
   return created, key
 end
 
--- Holds `not_before`, `cancelled`, `retried_by`, `retry_id`, and the `refusals` of `outbox.blame`.
+-- Holds `not_before`, `cancelled`, `opted_out`, `retried_by`, `retry_id`, and the `refusals` of `outbox.blame`.
 -- `outbox.receipts` adds `receipts` and `early`, and a person's verdict `resolved_by`.
 function jobs.notes(job)
   job.notes = job.notes or {}

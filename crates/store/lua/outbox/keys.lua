@@ -50,6 +50,20 @@ keys.turns = by_number('turns') -- batches with ready jobs, by whose turn it is
 keys.delayed = by_number('delayed') -- jobs that wait for `not_before` or a backoff, by its end; then suspects
 keys.expiry = one('expiry') -- queued jobs, by `expires_at`
 
+keys.paused = one('paused') -- hash: the batches that a person has paused
+keys.hours = one('hours') -- hash: a batch to its sending hours, and '' to those of the account's bulk jobs
+keys.parked = by_number('parked') -- batches that are out of the turns, by when they open
+keys.crossings = one('crossings') -- jobs that stand right behind one of another batch, by when that came about
+keys.opt_outs = one('opt_outs') -- hash: a recipient to when they opted out, and their plain form
+keys.history = one('history') -- groups of fingerprints, by their last job
+keys.watched = one('watched') -- batches that have hours or sheets, by when to see whether they still have jobs
+keys.sheets = by_name('sheets') -- the names of a batch's sheets, by when they were saved
+
+-- A hash of one sheet's parts. No batch's name holds a control character.
+function keys.sheet(outbox, batch, sheet)
+  return outbox.key .. ':sheet:' .. batch .. '\t' .. sheet
+end
+
 keys.leases = one('leases') -- jobs being sent, by the end of their lease
 keys.out = by_name('out') -- hash: a worker's open attempts to their job, session and start
 keys.session = by_name('session') -- a worker's newest session; claims for an older one are refused

@@ -28,11 +28,21 @@ function queue.give_turn(outbox, rank, batch, condition)
   call(outbox, 'ZADD', keys.turns(outbox, rank), condition, writes.digits(outbox.record.turn), batch)
 end
 
+-- See `outbox.parking`.
+local function is_parked(outbox, job)
+  return call(outbox, 'ZSCORE', keys.parked(outbox, job.rank), job.batch)
+end
+
 function queue.make_ready(outbox, job)
   local ready = keys.ready(outbox, job.rank, job.batch)
-  if not writes.is_gathering(outbox, 'ZADD', ready) then queue.give_turn(outbox, job.rank, job.batch, 'NX') end
   local refusals = job.notes and job.notes.refusals
-  gather(outbox, 'ZADD', ready, refusals and refusals.behind or job.id, job.id)
+  local place = refusals and refusals.behind or job.id
+  if outbox.record.parked and is_parked(outbox, job) then
+    gather(outbox, 'ZADD', ready, place, job.id)
+    return lines.note_crossing(outbox, job, job.after ~= '' and jobs.load(outbox, job.after))
+  end
+  if not writes.is_gathering(outbox, 'ZADD', ready) then queue.give_turn(outbox, job.rank, job.batch, 'NX') end
+  gather(outbox, 'ZADD', ready, place, job.id)
   outbox.record.ready[job.rank] = outbox.record.ready[job.rank] + 1
 end
 
@@ -42,18 +52,22 @@ function queue.wake(outbox, job)
   if job.before == '' then queue.make_ready(outbox, job) end
 end
 
+-- Ends a queued job's wait for its turn, or for its time.
+function queue.withdraw(outbox, job)
+  gather(outbox, 'ZREM', keys.delayed(outbox, job.rank), job.id)
+  local ready = keys.ready(outbox, job.rank, job.batch)
+  if call(outbox, 'ZREM', ready, job.id) == 0 or outbox.record.parked and is_parked(outbox, job) then return end
+  outbox.record.ready[job.rank] = outbox.record.ready[job.rank] - 1
+  if call(outbox, 'EXISTS', ready) == 0 then call(outbox, 'ZREM', keys.turns(outbox, job.rank), job.batch) end
+end
+
 -- Takes a job out of whatever holds it in its present state, but for its line.
 local function unhook(outbox, job)
   if job.state == state.SENDING then
     gather(outbox, 'ZREM', keys.leases(outbox), job.id)
   elseif job.state == state.QUEUED then
-    gather(outbox, 'ZREM', keys.delayed(outbox, job.rank), job.id)
     if job.expires > 0 then gather(outbox, 'ZREM', keys.expiry(outbox), job.id) end
-    local ready = keys.ready(outbox, job.rank, job.batch)
-    if call(outbox, 'ZREM', ready, job.id) == 1 then
-      outbox.record.ready[job.rank] = outbox.record.ready[job.rank] - 1
-      if call(outbox, 'EXISTS', ready) == 0 then call(outbox, 'ZREM', keys.turns(outbox, job.rank), job.batch) end
-    end
+    queue.withdraw(outbox, job)
   end
 end
 

@@ -2,11 +2,13 @@
 
 local constants = require('constants')
 local attempts = require('outbox.attempts')
+local batches = require('outbox.batches')
 local early = require('outbox.early')
 local events = require('outbox.events')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local message_ids = require('outbox.message_ids')
+local parking = require('outbox.parking')
 local queue = require('outbox.queue')
 local receipts = require('outbox.receipts')
 local suspects = require('outbox.suspects')
@@ -56,6 +58,8 @@ function upkeep.run(outbox, retention, room)
   end
   record.retention, record.upkeep_at, outbox.changed = retention, constants.NEVER, true
   local news = outbox.news
+  parking.upkeep(outbox, room)
+  batches.upkeep(outbox, room)
 
   local function sweep(key, act, age, slack)
     age, slack = age or 0, slack or 0

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use futures_util::future::try_join_all;
+use prost_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -21,9 +22,17 @@ static EDIT: LazyLock<Script> =
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Edit<'a> {
-    Retry { by: &'a str, request_id: &'a str },
+    Retry {
+        by: &'a str,
+        request_id: &'a str,
+        #[serde(serialize_with = "as_epoch_millis")]
+        expires: Option<Timestamp>,
+    },
     Cancel,
-    Resolve { by: &'a str, sent: bool },
+    Resolve {
+        by: &'a str,
+        sent: bool,
+    },
 }
 
 #[derive(Serialize)]
@@ -68,4 +77,11 @@ impl Outbox {
         try_join_all(writes.into_iter().map(Writes::confirm)).await?;
         Ok(all)
     }
+}
+
+fn as_epoch_millis<S: serde::Serializer>(
+    time: &Option<Timestamp>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    time.map(super::enqueue::epoch_millis).serialize(to)
 }

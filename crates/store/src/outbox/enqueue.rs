@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, hash_map::Entry},
     sync::LazyLock,
+    time::Duration,
 };
 
 use futures_util::future::try_join_all;
@@ -12,7 +13,7 @@ use ritmo_proto::{Enqueued, Message};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Outbox, Rank, Writes};
+use super::{Millis, Outbox, Rank, Writes, batches::history_lasts};
 use crate::{
     StoreError, keys,
     script::{Script, WhenFull},
@@ -31,6 +32,8 @@ pub struct Admit<'a> {
     pub batch: &'a str,
     /// One for each message, or none.
     pub traceparents: &'a [String],
+    /// A fingerprint for each message, and the retention that they are to outlast.
+    pub history: Option<(&'a [u64], Duration)>,
     pub dry_run: bool,
     pub max_backlog: u64,
 }
@@ -60,6 +63,8 @@ struct Enqueue<'a> {
     keys: Vec<&'a str>,
     /// `None` in a dry run.
     messages: Option<Vec<NewJob<'a>>>,
+    /// How long the fingerprints are kept, if there are any.
+    history_lasts: Option<Millis>,
 }
 
 #[derive(Serialize)]
@@ -164,7 +169,9 @@ impl Outbox {
     }
 
     async fn pass(&self, chunks: &[&[Row<'_>]], admit: Admit<'_>) -> Result<Admission, StoreError> {
-        let Admit { batch, traceparents, dry_run, max_backlog } = admit;
+        let Admit { batch, traceparents, history, dry_run, max_backlog } = admit;
+        let (fingerprints, retention) = history.filter(|_| !dry_run).unzip();
+        let history_lasts = retention.map(history_lasts);
         let (mut jobs, mut conflicts, mut writes) = (Vec::new(), Vec::new(), Vec::new());
         let mut room: usize = chunks.iter().map(|chunk| chunk.len()).sum();
         for chunk in chunks {
@@ -177,9 +184,12 @@ impl Outbox {
             });
             let keys = chunk.iter().map(|row| row.message.key.as_str()).collect();
             let messages = (!dry_run).then(|| messages.collect());
-            let request = Enqueue { batch, room, max_backlog, keys, messages };
+            let request = Enqueue { batch, room, max_backlog, keys, messages, history_lasts };
             let bodies = chunk.iter().filter(|_| !dry_run).map(|row| &row.body[..]);
+            let fingerprint = |row: &Row| Some(fingerprints?.get(row.place)?.to_le_bytes());
+            let fingerprints = Vec::from_iter(chunk.iter().filter_map(fingerprint));
             let bytes = chunk.iter().map(|row| &row.digest[..]).chain(bodies);
+            let bytes = bytes.chain(fingerprints.iter().map(|it| &it[..]));
             let (admitted, written): (Admitted, _) =
                 self.run(&ENQUEUE, &request, &Vec::from_iter(bytes)).await?;
             if admitted.full {

@@ -97,6 +97,8 @@ pub(super) struct StoredJob {
     created: u64,
     updated: u64,
     spent: u32,
+    expires: u64,
+    opted_out: bool,
     pub attempts: Vec<StoredAttempt>,
     pub receipts: Option<Facts>,
     resolved_by: Option<String>,
@@ -180,16 +182,22 @@ impl Outbox {
         let Page { jobs, after } = self.read_stored(selection).await?;
         let job = |it: StoredJob| {
             let receipts = it.receipts.unwrap_or_default();
+            let mut message = Message::decode(it.body).map_err(|_| StoreError::malformed())?;
+            // A retry can change it, and never rewrites the message.
+            if message.expires_at.map_or(0, super::enqueue::epoch_millis) != it.expires as i64 {
+                message.expires_at = timestamp(it.expires);
+            }
             Ok(Job {
                 id: self.job_id(&it.id),
                 account: self.account.clone(),
                 batch: it.batch,
-                message: Some(Message::decode(it.body).map_err(|_| StoreError::malformed())?),
+                message: Some(message),
                 state: it.state,
                 created_at: timestamp(it.created),
                 updated_at: timestamp(it.updated),
                 attempts: it.attempts.into_iter().map(Into::into).collect(),
                 attempts_spent: it.spent,
+                opted_out: it.opted_out,
                 delivered_at: receipts.delivered.and_then(timestamp),
                 read_at: receipts.read.and_then(timestamp),
                 undeliverable_at: receipts.undeliverable.and_then(timestamp),

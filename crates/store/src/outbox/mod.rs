@@ -2,6 +2,7 @@
 //!
 //! Requests and replies travel as MessagePack, so the types here are also the scripts' layouts.
 
+mod batches;
 mod call;
 mod edit;
 mod enqueue;
@@ -9,6 +10,7 @@ mod events;
 mod glance;
 mod jobs;
 mod lifetime;
+mod opt_outs;
 mod receipts;
 mod step;
 mod steps;
@@ -20,6 +22,7 @@ mod webhook;
 
 use std::{fmt, str::FromStr, sync::LazyLock, time::Duration};
 
+pub use batches::ParkedBatch;
 pub(crate) use call::Outboxes;
 pub use call::{News, Writes};
 pub use edit::{Edit, Edited};

@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 use ritmo_proto::Counts;
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Offer, Outbox, Progress};
+use super::{Millis, Offer, Outbox, ParkedBatch, Progress};
 use crate::{
     StoreError,
     script::{Script, WhenFull},
@@ -34,6 +34,7 @@ pub struct Tally {
     /// For each token.
     pub offers: Vec<Offer>,
     pub held: bool,
+    pub waiting: Vec<ParkedBatch>,
     /// The [`ritmo_proto::Cause`] that a coordinator gave last.
     pub obstacle: i32,
     pub webhook: Option<Progress>,

@@ -38,7 +38,7 @@ pub fn details(job: &Job) -> String {
     let message = job.message.clone().unwrap_or_default();
     let mut text = words::fields([
         ("id", job.id.clone()),
-        ("state", job.state().word()),
+        ("state", job.state().word() + if job.opted_out { ": opted out" } else { "" }),
         ("account", job.account.clone()),
         ("batch", job.batch.clone()),
         ("priority", Priority::ALL[message.priority().rank()].word()),

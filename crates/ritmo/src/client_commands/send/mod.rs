@@ -1,11 +1,9 @@
 //! `ritmo send`.
 
-mod faults;
 mod file;
 mod forecast;
 mod one;
 mod progress;
-mod queue;
 
 use std::{
     path::PathBuf,
@@ -15,9 +13,10 @@ use std::{
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
+use jiff::tz::TimeZone;
 use prost_types::Timestamp;
 use ritmo_client::Client;
-use ritmo_files::{Country, Encoding};
+use ritmo_files::{Country, Encoding, Locale};
 use ritmo_proto::Priority;
 
 use super::output::{Output, warn};
@@ -33,6 +32,12 @@ pub struct Send {
     /// The account that sends
     #[arg(long, short, value_parser = NonEmptyStringValueParser::new())]
     account: String,
+    /// The text, or the caption of the media. For a file, {Column} stands for each row's cell
+    #[arg(long, allow_hyphen_values = true)]
+    text: Option<String>,
+    /// A picture, video, sound or document for the provider to fetch
+    #[arg(long, value_name = "URL")]
+    media_url: Option<String>,
     /// urgent, normal or bulk [default: normal; for a file, bulk]
     #[arg(long, short, value_parser = ritmo_files::priority)]
     priority: Option<Priority>,
@@ -58,12 +63,6 @@ pub struct Send {
     /// A number with its country code, or group:ID
     #[arg(long, value_name = "RECIPIENT", help_heading = ONE)]
     to: Option<String>,
-    /// The text, or the caption of the media
-    #[arg(long, allow_hyphen_values = true, conflicts_with = "file", help_heading = ONE)]
-    text: Option<String>,
-    /// A picture, video, sound or document for the provider to fetch
-    #[arg(long, value_name = "URL", conflicts_with = "file", help_heading = ONE)]
-    media_url: Option<String>,
     /// One key gives one job, so the command is safe to repeat
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     #[arg(conflicts_with = "file", help_heading = ONE)]
@@ -72,15 +71,34 @@ pub struct Send {
     #[arg(long, value_name = "JSON", conflicts_with = "file", help_heading = ONE)]
     extra: Option<String>,
 
-    /// CSV or JSONL with `to` and `text`, or - for standard input. Safe to repeat
+    /// A workbook (.xlsx, .xls, .ods), CSV or JSONL, or - for standard input. Safe to repeat
     #[arg(long, short, help_heading = FILE)]
     file: Option<PathBuf>,
     /// The heading that stands for `to`
     #[arg(long, value_name = "HEADING", conflicts_with = "to", help_heading = FILE)]
     to_column: Option<String>,
     /// The heading that stands for `text`
-    #[arg(long, value_name = "HEADING", conflicts_with = "to", help_heading = FILE)]
+    #[arg(long, value_name = "HEADING", conflicts_with_all = ["to", "text"], help_heading = FILE)]
     text_column: Option<String>,
+    /// The sheet of a workbook [default: the only one that has a header]
+    #[arg(long, value_name = "NAME", conflicts_with = "to", help_heading = FILE)]
+    sheet: Option<String>,
+    /// How a workbook's amounts and dates are seen, such as pt-BR [default: as in --country]
+    #[arg(long, conflicts_with = "to", help_heading = FILE)]
+    locale: Option<Locale>,
+    /// Leave out the rows that have a fault, and queue the rest
+    #[arg(long, conflicts_with = "to", help_heading = FILE)]
+    skip_invalid: bool,
+    /// Send only in these hours of each day, such as 08:00-20:00
+    #[arg(long, requires = "tz", conflicts_with = "to", help_heading = FILE)]
+    hours: Option<String>,
+    /// The zone of --hours, and of times in the file that have none, such as America/Sao_Paulo
+    #[arg(long, value_name = "ZONE", value_parser = ritmo_core::hours::zone)]
+    #[arg(conflicts_with = "to", help_heading = FILE)]
+    tz: Option<TimeZone>,
+    /// Send rows that have been queued before, under another name or past the retention
+    #[arg(long, conflicts_with = "to", help_heading = FILE)]
+    again: bool,
     /// The file's encoding, such as windows-1252 [default: detected]
     #[arg(long, value_parser = ritmo_files::encoding, conflicts_with = "to", help_heading = FILE)]
     encoding: Option<&'static Encoding>,
@@ -95,7 +113,7 @@ impl Send {
     }
 }
 
-fn time(text: &str) -> Result<Timestamp, &'static str> {
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
     match humantime::parse_duration(text) {
         Ok(wait) => after(wait).ok_or("is too far away"),
         Err(_) => ritmo_files::time(text),

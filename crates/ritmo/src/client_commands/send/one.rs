@@ -10,7 +10,7 @@ use ritmo_proto::{EnqueueRequest, Enqueued, Job, JobState, Message, Outcome};
 use serde_json::json;
 use tonic::{ConnectError, Status};
 
-use super::{Send, interruptible, progress, queue, warn_of_expiry, warn_of_no_coordinator};
+use super::{Send, interruptible, progress, warn_of_expiry, warn_of_no_coordinator};
 use crate::client_commands::{jobs, output::Output, words};
 
 pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -33,9 +33,10 @@ pub async fn send(args: &Send, client: &Client, out: &Output) -> Result<ExitCode
         message.key = ritmo_client::random_key();
     }
     let key = words::option("key", &message.key);
-    let request = EnqueueRequest { account, batch, messages: vec![message], dry_run: args.dry_run };
+    let (messages, dry_run) = (vec![message], args.dry_run);
+    let request = EnqueueRequest { account, batch, messages, dry_run, fingerprints: Vec::new() };
     if args.dry_run {
-        return dry_run(&request, client, out).await;
+        return rehearse(&request, client, out).await;
     }
 
     let Enqueued { job_id, already_there } = enqueue(&request, &key, client).await?;
@@ -82,9 +83,10 @@ fn never_connected(status: &Status) -> bool {
     successors(status.source(), |error| (*error).source()).any(|error| error.is::<ConnectError>())
 }
 
-async fn dry_run(request: &EnqueueRequest, client: &Client, out: &Output) -> Result<ExitCode> {
-    let already_there = match queue::enqueue(client, request).await {
-        Ok(jobs) => Some(jobs.iter().any(|job| job.already_there)),
+async fn rehearse(request: &EnqueueRequest, client: &Client, out: &Output) -> Result<ExitCode> {
+    let response = client.outbox(|mut outbox| async move { outbox.enqueue(request.clone()).await });
+    let already_there = match response.await {
+        Ok(response) => Some(response.get_ref().jobs.iter().any(|job| job.already_there)),
         Err(Error::Unavailable(why)) => {
             warn_of_no_coordinator(&why);
             None

@@ -11,11 +11,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ritmo_client::{Client, Error, Watch};
 use ritmo_proto::{Counts, Job, JobState, watch_response::Update};
 
-use super::queue::Queue;
-use crate::client_commands::{output::warn, status, words};
+use crate::client_commands::{batches, output::warn, status, words};
 
 /// The pause before an unavailable fleet is asked again.
-pub const RETRY_AFTER: Duration = Duration::from_millis(250);
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// The time between lines of progress in a log, and between looks for an obstacle.
 const INTERVAL: Duration = Duration::from_secs(5);
 /// Jobs that are followed at once.
@@ -51,11 +50,11 @@ pub fn total(counts: &Counts) -> u64 {
 }
 
 /// Waits until no job of a batch is queued or sending.
-pub async fn follow_batch(queue: &Queue<'_>) -> Result<Counts> {
+pub async fn follow_batch(client: &Client, account: &str, batch: &str) -> Result<Counts> {
     let mut progress = Progress::new(0);
     let bar = progress.bar.clone();
     let mut last = Counts::default();
-    let watch = follow(queue.client.watch_batch(queue.account, queue.batch), |update| {
+    let watch = follow(client.watch_batch(account, batch), |update| {
         if let Update::Counts(counts) = update {
             progress.bar.set_length(total(&counts));
             progress.show(total(&counts) - counts.queued - counts.sending, words::tally(&counts));
@@ -64,7 +63,7 @@ pub async fn follow_batch(queue: &Queue<'_>) -> Result<Counts> {
     });
     tokio::select! {
         result = watch => result?,
-        never = explain_delays(queue.client, queue.account, &bar) => match never {},
+        never = explain_delays(client, account, batch, &bar) => match never {},
     }
     Ok(last)
 }
@@ -74,7 +73,7 @@ pub async fn follow_job(client: &Client, account: &str, id: &str) -> Result<Job>
     let bar = ProgressBar::hidden();
     tokio::select! {
         job = finished(client, id.into()) => job,
-        never = explain_delays(client, account, &bar) => match never {},
+        never = explain_delays(client, account, "", &bar) => match never {},
     }
 }
 
@@ -118,14 +117,19 @@ async fn follow(mut watch: Watch, mut each: impl FnMut(Update)) -> Result<()> {
 
 /// Says once if the account cannot send now.
 pub async fn warn_of_obstacle(client: &Client, account: &str) {
-    obstacle(client, account).await.inspect(|obstacle| warn(obstacle));
+    obstacle(client, account, "").await.inspect(|obstacle| warn(obstacle));
 }
 
 /// Names each obstacle as it comes up, so that a wait is never a mystery.
-async fn explain_delays(client: &Client, account: &str, bar: &ProgressBar) -> Infallible {
+async fn explain_delays(
+    client: &Client,
+    account: &str,
+    batch: &str,
+    bar: &ProgressBar,
+) -> Infallible {
     let mut known = None;
     loop {
-        let now = obstacle(client, account).await;
+        let now = obstacle(client, account, batch).await;
         if let Some(new) = now.as_ref().filter(|_| now != known) {
             bar.suspend(|| warn(new));
         }
@@ -134,9 +138,13 @@ async fn explain_delays(client: &Client, account: &str, bar: &ProgressBar) -> In
     }
 }
 
-async fn obstacle(client: &Client, account: &str) -> Option<String> {
+async fn obstacle(client: &Client, account: &str, batch: &str) -> Option<String> {
     let obstacle = match status::fetch(client, account).await {
-        Ok(accounts) => status::obstacle(accounts.first()?)?,
+        Ok(accounts) => {
+            let waiting = accounts.first()?.waiting_batches.iter().find(|it| it.batch == batch);
+            status::obstacle(accounts.first()?)
+                .or(waiting.map(|it| batches::describe(account, it)))?
+        }
         Err(error) => words::inert(&error.to_string()),
     };
     Some(format!("{}: {obstacle}", words::inert(account)))

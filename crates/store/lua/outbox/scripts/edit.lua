@@ -15,6 +15,7 @@ function edits.retry(outbox, job, request, reply)
   if notes.retry_id == request.request_id then return end
   notes.retried_by, notes.retry_id, notes.cancelled, notes.refusals = request.by, request.request_id, nil, nil
   notes.receipts, notes.resolved_by = nil, nil
+  notes.opted_out, job.expires = nil, request.expires or job.state ~= state.EXPIRED and job.expires or 0
   queue.add(outbox, job, notes.not_before or outbox.now)
   reply.changed = reply.changed + 1
 end

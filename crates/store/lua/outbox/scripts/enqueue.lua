@@ -1,9 +1,10 @@
 -- Queues messages: all of them, or none if a key has other content or the backlog is full.
 --
 -- The request is an `Enqueue` of `src/outbox/enqueue.rs`. After it come the digests of the messages, and then
--- their bodies. A dry run has neither `messages` nor bodies.
+-- their bodies, and then any fingerprints. A dry run has only keys and digests.
 
 local state = require('constants').state
+local history = require('outbox.history')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local lines = require('outbox.lines')
@@ -42,6 +43,11 @@ return script.of(function(outbox, request, call)
   lines.fetch(outbox, request.messages)
   for i = 1, count do
     if not known[i] then reply.ids[i] = add(outbox, request, i, args[1 + i], args[1 + count + i]) end
+  end
+  if request.history_lasts then
+    local fingerprints = {}
+    for i = 1, count do fingerprints[i] = known[i] and '' or args[1 + 2 * count + i] end
+    history.add(outbox, request.batch, fingerprints, request.history_lasts)
   end
   marks.advance(outbox, 'changes')
   return reply

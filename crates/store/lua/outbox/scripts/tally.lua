@@ -4,12 +4,15 @@ local constants = require('constants')
 local claims = require('outbox.claims')
 local keys = require('outbox.keys')
 local obstacles = require('outbox.obstacles')
+local parking = require('outbox.parking')
 local script = require('outbox.script')
 local suspects = require('outbox.suspects')
 local webhook = require('outbox.webhook')
 local writes = require('outbox.writes')
 
 local state = constants.state
+
+local WAITING_LISTED = 10
 
 local function count_states(outbox, batch)
   local counts = {}
@@ -30,7 +33,7 @@ return script.of(function(outbox, request)
   local due, offers, oldest, lately = {}, {}, outbox.now, outbox.now - request.lately
   for rank = constants.rank.URGENT, constants.rank.BULK do
     due[rank] = redis.call('ZCARD', keys.due(outbox, rank))
-    oldest = math.min(oldest, redis.call('ZRANGE', keys.due(outbox, rank), '0', '0', 'WITHSCORES')[2] or oldest)
+    oldest = math.min(oldest, parking.due_since(outbox, rank) or oldest)
   end
   for i, token in ipairs(request.tokens) do
     local offer = claims.offer(outbox, token)
@@ -40,6 +43,7 @@ return script.of(function(outbox, request)
   return {
     states = count_states(outbox, request.batch), due = due, oldest_wait = outbox.now - oldest,
     sent_lately = sent_since(outbox, lately)[1], sent_in_backlog = sent_since(outbox, math.max(lately, oldest)),
+    waiting = parking.list(outbox, WAITING_LISTED),
     offers = offers, held = outbox.record.held or false, obstacle = obstacles.latest(outbox),
     webhook = webhook.progress(outbox),
   }

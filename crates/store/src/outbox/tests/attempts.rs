@@ -57,7 +57,7 @@ async fn an_old_result_changes_only_its_attempt_unless_it_is_a_2xx() {
         let frozen = shop.claim().await.unwrap();
         wait(76.0);
         shop.job(&ids[0]).await;
-        let retry = Edit::Retry { by: "ops", request_id: "1" };
+        let retry = Edit::Retry { by: "ops", request_id: "1", expires: None };
         assert_eq!(shop.edit(retry, Pick::default(), &ids).await, 1);
         let second = shop.claim().await.unwrap();
         shop.settle(&frozen, late).await;
@@ -91,7 +91,8 @@ async fn a_claim_that_is_given_back_leaves_no_attempt_and_keeps_who_retried() {
     let mut shop = Shop::new();
     let ids = shop.enqueue("", &[message("1", "text")]).await;
     shop.send(Rejected).await;
-    shop.edit(Edit::Retry { by: "ops", request_id: "1" }, Pick::default(), &ids).await;
+    shop.edit(Edit::Retry { by: "ops", request_id: "1", expires: None }, Pick::default(), &ids)
+        .await;
     let claimed = shop.claim().await.unwrap();
     shop.store(vec![Settlement::recalled(claimed, "token")]).await;
     let job = shop.job(&ids[0]).await;

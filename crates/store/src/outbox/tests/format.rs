@@ -37,7 +37,7 @@ async fn format_1_opens_whole_and_goes_on_working() {
     wait(3600.0);
     shop.look().await;
     let unsent = Pick { states: &[JobState::Failed, JobState::Unknown], ..Pick::default() };
-    shop.edit(Edit::Retry { by: "ops", request_id: "1" }, unsent, &[]).await;
+    shop.edit(Edit::Retry { by: "ops", request_id: "1", expires: None }, unsent, &[]).await;
     assert_eq!(shop.drain().await, ["failed", "unknown", "sending", "queued", "later"]);
 }
 

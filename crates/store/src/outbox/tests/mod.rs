@@ -2,6 +2,7 @@
 
 mod attempts;
 mod blame;
+mod campaigns;
 mod events;
 mod format;
 mod halts;

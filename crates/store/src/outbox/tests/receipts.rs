@@ -176,7 +176,8 @@ async fn after_a_retry_only_word_from_the_phone_counts_for_the_old_attempt() {
         ..receipt(kind, "id", 0)
     };
     shop.outbox.record(&[said(Undeliverable)]).await.unwrap();
-    shop.edit(Edit::Retry { by: "ops", request_id: "1" }, Pick::default(), &ids).await;
+    shop.edit(Edit::Retry { by: "ops", request_id: "1", expires: None }, Pick::default(), &ids)
+        .await;
     shop.outbox.record(&[said(Undeliverable), said(ReceiptKind::Sent)]).await.unwrap();
     let retried = shop.job(&ids[0]).await;
     assert_eq!((retried.state(), retried.undeliverable_at), (JobState::Queued, None));

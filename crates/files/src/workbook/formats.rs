@@ -1,0 +1,181 @@
+//! Shows a value of an `.xlsx` or `.xls` file in its cell's number format.
+
+use calamine::DataRef;
+use jiff::{
+    SignedDuration,
+    civil::{DateTime, date},
+};
+use ssfmt::{DateSystem, FormatOptions, NumberFormat, ast::FormatPart};
+
+use super::{
+    Locale, Shown,
+    locale::{BRAZIL, USA},
+};
+use crate::Options;
+
+/// A spreadsheet keeps 15 digits of a number.
+const INEXACT_FROM: f64 = 1e15;
+const LONGEST_CODE: usize = 255;
+const DAY_MILLIS: f64 = 86_400_000.0;
+
+const UNKNOWN_FORMAT: &str = "has a number format that Ritmo cannot show; give it a plainer one";
+const NEEDS_LOCALE: &str = "looks different from one country to another; \
+     say how it is seen with --locale, as in --locale pt-BR";
+
+/// The number format of some cells.
+pub struct Format {
+    /// One look if the locale is known. Otherwise two, of locales that agree on nothing that a locale
+    /// decides; and none if the format cannot be shown.
+    looks: Vec<Look>,
+    epoch: DateTime,
+}
+
+struct Look {
+    /// `None` for General.
+    code: Option<NumberFormat>,
+    options: FormatOptions,
+    locale: Locale,
+}
+
+/// A whole number keeps all its digits, where a narrow column or an exponent would hide some.
+pub fn whole_number(value: f64) -> Option<Shown> {
+    if value.abs() >= INEXACT_FROM {
+        let problem = "has more than 15 digits, so the spreadsheet has dropped the last ones; \
+                       format the column as text and enter it again";
+        return Some(Shown::refused(format!("{value:E}"), problem));
+    }
+    (value.fract() == 0.0).then(|| Shown::text((value as i64).to_string()))
+}
+
+/// Whether a number that is shown with an exponent is a phone's with all its digits. One that went
+/// through a CSV file as `5.51199E+12` ends in zeros.
+pub fn has_every_digit(value: f64) -> bool {
+    value >= 1e9 && value.fract() == 0.0 && value % 10_000.0 != 0.0
+}
+
+/// The locale that a code names, as in `[$R$-416]` and `[$-pt-BR]`.
+fn named_locale(code: &str) -> Option<&str> {
+    Some(code.split_once("[$")?.1.split_once(']')?.0.split_once('-')?.1)
+}
+
+impl Look {
+    fn new(id: u32, code: &str, locale: Locale, is_1904: bool) -> Option<Self> {
+        let system = named_locale(code).unwrap_or_default().to_ascii_lowercase();
+        let code = match (id, system.as_str()) {
+            (14, _) => locale.short_date.to_owned(),
+            (22, _) => format!("{} hh:mm", locale.short_date),
+            (_, "f800" | "x-sysdate") => locale.long_date().into(),
+            (_, "f400" | "x-systime") => locale.long_time().into(),
+            _ => code.into(),
+        };
+        let is_general = code.eq_ignore_ascii_case("general") || code == "@";
+        let code = if is_general { None } else { Some(NumberFormat::parse(&code).ok()?) };
+        // The library would put `"R$ "General` after the number.
+        if has_part(code.as_ref(), |part| *part == FormatPart::GeneralNumber) {
+            return None;
+        }
+        // In a date, a comma or a dot stands for itself.
+        let marks = if code.as_ref().is_some_and(|it| it.is_date_format()) { USA } else { locale };
+        let options = FormatOptions {
+            date_system: if is_1904 { DateSystem::Date1904 } else { DateSystem::Date1900 },
+            locale: ssfmt::Locale {
+                decimal_separator: marks.decimal,
+                thousands_separator: marks.thousands,
+                month_names_short: locale.language.short_months,
+                month_names_full: locale.language.months,
+                day_names_short: locale.language.short_days,
+                day_names_full: locale.language.days,
+                ..ssfmt::Locale::en_us()
+            },
+        };
+        Some(Self { code, options, locale })
+    }
+
+    fn show(&self, value: f64) -> Option<String> {
+        let Some(code) = &self.code else {
+            let general = ssfmt::format_default(value, "General").ok()?;
+            return Some(general.replace('.', self.locale.decimal.encode_utf8(&mut [0; 4])));
+        };
+        // A spreadsheet rounds the decimal 1.005 up, although the nearest float is below it.
+        let nudged = if value.fract() == 0.0 { value } else { value * (1.0 + 2.0 * f64::EPSILON) };
+        let text = code.try_format(nudged, &self.options).ok()?;
+        // A date before 1900 comes out empty, and a spreadsheet shows it as ####.
+        (!text.is_empty() || !code.is_date_format()).then(|| text.trim().into())
+    }
+}
+
+fn has_part(code: Option<&NumberFormat>, is: impl Fn(&FormatPart) -> bool) -> bool {
+    code.is_some_and(|code| code.sections().iter().flat_map(|it| &it.parts).any(is))
+}
+
+impl Format {
+    /// `code` is `None` for a format that the file does not spell out and no standard names.
+    pub fn new(id: u32, code: Option<&str>, is_1904: bool, options: &Options) -> Self {
+        let epoch = if is_1904 { date(1904, 1, 1) } else { date(1899, 12, 30) }.into();
+        let looks = code.filter(|code| code.len() <= LONGEST_CODE).and_then(|code| {
+            let locales = Self::locale(code, options).map_or(vec![USA, BRAZIL], |it| vec![it]);
+            locales.into_iter().map(|locale| Look::new(id, code, locale, is_1904)).collect()
+        });
+        Self { looks: looks.unwrap_or_default(), epoch }
+    }
+
+    /// A date that names its language is shown in it everywhere. For an amount, that is only a hint.
+    fn locale(code: &str, options: &Options) -> Option<Locale> {
+        let name = named_locale(code).filter(|name| !name.starts_with(['f', 'F', 'x']));
+        if let Some(name) = name
+            && NumberFormat::parse(code).is_ok_and(|code| code.is_date_format())
+        {
+            return Locale::named(name);
+        }
+        let in_reais = code.replace(['"', '\\'], "").contains("R$").then_some(BRAZIL);
+        let by_country = || Locale::of_calling_code(options.country.as_ref()?.code());
+        options.locale.or(name.and_then(Locale::named)).or(in_reais).or_else(by_country)
+    }
+
+    pub fn show(&self, value: DataRef) -> Shown {
+        match value {
+            DataRef::Empty => Shown::default(),
+            DataRef::String(text) => Shown::text(text),
+            DataRef::SharedString(text) => Shown::text(text),
+            DataRef::Int(number) => self.number(number as f64),
+            DataRef::Float(number) => self.number(number),
+            DataRef::DateTime(time) => self.number(time.as_f64()),
+            DataRef::DateTimeIso(text) => match text.trim_end_matches('Z').parse::<DateTime>() {
+                Ok(time) => {
+                    self.number(time.duration_since(self.epoch).as_millis() as f64 / DAY_MILLIS)
+                }
+                Err(_) => Shown::refused(text, UNKNOWN_FORMAT),
+            },
+            DataRef::DurationIso(text) => Shown::refused(text, UNKNOWN_FORMAT),
+            DataRef::Bool(truth) => self
+                .agree(truth, |look| Some(look.locale.language.truth[usize::from(truth)].into())),
+            DataRef::Error(error) => Shown::error(error.to_string()),
+        }
+    }
+
+    fn number(&self, value: f64) -> Shown {
+        let code = self.looks.first().map(|look| look.code.as_ref());
+        let has_exponent =
+            has_part(code.flatten(), |part| matches!(part, FormatPart::Scientific { .. }));
+        let is_plain = matches!(code, Some(None)) || (has_exponent && has_every_digit(value));
+        if let Some(whole) = whole_number(value).filter(|it| is_plain || it.note.is_some()) {
+            return whole;
+        }
+        let mut shown = self.agree(value, |look| look.show(value).filter(|_| value.is_finite()));
+        if code.flatten().is_some_and(NumberFormat::is_date_format) && shown.note.is_none() {
+            let since = SignedDuration::from_secs((value * DAY_MILLIS / 1000.0).round() as i64);
+            shown = Shown::date(shown.text, self.epoch.checked_add(since).ok());
+        }
+        shown
+    }
+
+    /// What every look shows, if that is the same.
+    fn agree(&self, value: impl ToString, show: impl Fn(&Look) -> Option<String>) -> Shown {
+        let mut texts = self.looks.iter().map(show);
+        match texts.next().flatten() {
+            None => Shown::refused(value.to_string(), UNKNOWN_FORMAT),
+            Some(text) if texts.all(|other| other.as_ref() == Some(&text)) => Shown::text(text),
+            Some(text) => Shown::refused(text, NEEDS_LOCALE),
+        }
+    }
+}
