@@ -110,7 +110,7 @@ check-examples: prerequisites examples/node/node_modules ## Run every example ag
 	examples/check
 
 .PHONY: check-api
-check-api: prerequisites ## Try the HTTP API with schemathesis, and the Meta stand-in's webhooks with pywa
+check-api: prerequisites ## Try the HTTP API with schemathesis, and the Meta stand-in with pywa
 	scripts/tools pip:tests/api/requirements.txt
 	cargo build --locked -p ritmo
 	.tools/venv/bin/pytest -v -p no:cacheprovider tests/api

@@ -93,7 +93,7 @@ end
 function suspects.halt_reason(outbox)
   local spell = outbox.record.spell
   if not spell or not (spell.is_lasting or suspects.are_held(outbox)) or next(outbox.record.sending) then return end
-  return 'the provider refuses every message (' .. spell.answer .. ')'
+  return 'the provider has refused every send since its last success (' .. spell.answer .. ')'
 end
 
 -- Returns the time to queue a suspect for, so that it waits at least this long.

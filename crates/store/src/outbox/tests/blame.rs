@@ -126,7 +126,7 @@ async fn refusals_at_the_end_of_a_file_fail_once_they_have_stood_for_a_while() {
     let provider = |_, text| if text < 2 { Sent } else { Refused };
     shop.run(170, 400, provider).await;
     assert_eq!(shop.totals().await, (6, 2, 0));
-    assert!(shop.shown_halt().await.unwrap().contains("refuses every message (HTTP 400)"));
+    assert!(shop.shown_halt().await.unwrap().contains("since its last success (HTTP 400)"));
     shop.run(60, 400, provider).await;
     assert_eq!((shop.totals().await, shop.shown_halt().await), ((0, 2, 6), None));
 }
