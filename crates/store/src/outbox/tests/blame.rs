@@ -107,6 +107,43 @@ async fn a_spell_of_refusals_fails_no_job_and_keeps_each_persons_order() {
 }
 
 #[tokio::test]
+async fn dead_numbers_and_a_spell_with_the_same_answer_cost_only_the_dead_whatever_order_answers_take()
+ {
+    for seed in 0..8 {
+        let (mut shop, mut rng) = (Shop::new(), fastrand::Rng::with_seed(seed));
+        let (people, from, seconds) = (rng.u32(12..30), rng.u32(0..3), rng.u32(1..60));
+        let is_dead = Vec::from_iter((0..people).map(|_| rng.u8(0..4) == 0));
+        let is_dead = |text: u32| is_dead[(text % people) as usize];
+        let all = (0..2 * people).map(|n| message(&(n % people).to_string(), &n.to_string()));
+        shop.enqueue("", &Vec::from_iter(all)).await;
+        let (mut delivered, mut on_their_way) = (Vec::new(), Vec::new());
+        for second in 0..seconds + 60 {
+            for claimed in shop.claim_as(up_to(4)).await {
+                let text = text(&claimed).parse().unwrap();
+                let passes = !is_dead(text) && !(from..from + seconds).contains(&second);
+                delivered.extend(passes.then_some(text));
+                on_their_way.push(answered(&claimed, if passes { Sent } else { Refused }, 400));
+            }
+            rng.shuffle(&mut on_their_way);
+            shop.store(on_their_way.split_off(rng.usize(0..3).min(on_their_way.len()))).await;
+            wait(1.0);
+        }
+        shop.store(on_their_way).await;
+        let good = Vec::from_iter((0..2 * people).filter(|text| !is_dead(*text)));
+        let by_person = |mut texts: Vec<u32>| {
+            texts.sort_by_key(|text| text % people);
+            texts
+        };
+        assert_eq!(by_person(delivered), by_person(good), "seed {seed}");
+        for _ in 0..4 {
+            wait(86_400.0);
+            shop.run(6, 400, |_, _| Refused).await;
+        }
+        assert_eq!(shop.totals().await.0, 0, "seed {seed}");
+    }
+}
+
+#[tokio::test]
 async fn a_lone_invalid_message_fails_within_seconds_each_time() {
     let mut shop = Shop::new();
     for (n, status) in [(0, 400), (1, 422), (2, 400)] {
