@@ -2,7 +2,7 @@
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-LINTS := $(addprefix lint-,rust proto lua shell python js chart alerts)
+LINTS := $(addprefix lint-,rust proto lua shell python js typescript chart alerts)
 
 .PHONY: help run demo test lint $(LINTS) prerequisites
 
@@ -50,7 +50,7 @@ fuzz: prerequisites ## Fuzz each parser for FUZZ_SECONDS
 			-- -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1; \
 	done
 
-bench/node_modules: bench/package.json
+bench/node_modules: bench/package.json | sdks
 	@scripts/need npm
 	@echo "Installing the referee and the peers into bench/node_modules." >&2
 	cd bench && npm install --silent && touch node_modules
@@ -97,16 +97,22 @@ bench: prerequisites bench/node_modules ## Measure speed and scale beside the pe
 check-package: prerequisites ## Install from git and from the packaged crates, and run each one's demo
 	scripts/check-package
 
-examples/node/node_modules: examples/node/package.json
-	@scripts/need npm
-	@echo "Installing the gRPC library into examples/node/node_modules." >&2
-	cd examples/node && npm install --silent && touch node_modules
+.PHONY: sdks
+sdks: ## Pack the Node and Python SDKs into target/sdk
+	sdk/build
+
+.PHONY: test-sdks
+test-sdks: prerequisites bench/node_modules ## Run the same scenarios against all three SDKs
+	scripts/need openssl
+	npm install --silent --no-save --prefix tests/sdks $(CURDIR)/target/sdk/ritmo-*.tgz
+	cargo build --locked --workspace --bins
+	BENCH_BINARIES=$${CARGO_TARGET_DIR:-target}/debug node --test --test-reporter spec tests/sdks/sdks.test.mjs
 
 .PHONY: check-examples
-check-examples: prerequisites examples/node/node_modules ## Run every example against a live Ritmo
+check-examples: prerequisites sdks ## Run every example against a live Ritmo, with the SDKs installed from their packages
 	scripts/need curl jq openssl
-	scripts/tools grpcurl pip:examples/python/requirements.txt
-	cargo build --locked -p ritmo -p ritmo-example
+	scripts/tools grpcurl
+	cargo build --locked --workspace --bins
 	examples/check
 
 .PHONY: check-api

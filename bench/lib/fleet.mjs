@@ -47,12 +47,24 @@ export class Fleet {
 
   /** Starts one server, and waits until it is ready. */
   async start(role, ...args) {
+    const server = await this.#ready(role, args)
+    if (['coordinator', 'up'].includes(role)) this.coordinators.push(server)
+    return server
+  }
+
+  /** Kills a coordinator or a proxy if it still runs, and starts another on its port. */
+  async restart(old) {
+    await old.stop()
+    const server = await this.#ready(old.role, [], { [`RITMO_${old.role.toUpperCase()}__LISTEN`]: new URL(old.url).host })
+    this.coordinators = this.coordinators.map((coordinator) => (coordinator === old ? server : coordinator))
+  }
+
+  async #ready(role, args, env) {
     const service = { worker: 'telemetry', up: 'coordinator' }[role] ?? role
-    const server = await listening(this.rig, service, [role, ...args], this.#clientEnv)
+    const server = await listening(this.rig, service, [role, ...args], { ...this.#clientEnv, ...env })
     const telemetry = await server.urlOf('telemetry')
     await server.until('readiness', async () => (await fetch(`${telemetry}/readyz`)).ok, { every: 2 })
-    if (service === 'coordinator') this.coordinators.push(server)
-    return server
+    return Object.assign(server, { role })
   }
 
   startMany(role, count) {

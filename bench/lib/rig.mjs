@@ -8,6 +8,8 @@ import { Process } from './process.mjs'
 export const bench = resolve(import.meta.dirname, '..')
 export const target = resolve(bench, '../target')
 export const binaries = resolve(process.env.BENCH_BINARIES ?? join(target, 'release'))
+export const python = resolve(bench, '../.tools/venv/bin/python')
+export const pythonEnv = { PYTHONPATH: resolve(bench, '../sdk/python/src') }
 export const redisServer = process.env.BENCH_REDIS_SERVER ?? 'redis-server'
 
 export const range = (count) => Array.from({ length: count }, (_, n) => n)
@@ -81,6 +83,10 @@ export class Rig {
 
   node(script, args) {
     return this.serve(process.execPath, [join(bench, script), ...args])
+  }
+
+  python(script, args) {
+    return this.serve(python, [join(bench, script), ...args], pythonEnv)
   }
 
   /** A Redis that fsyncs every write, or that stores nothing. */

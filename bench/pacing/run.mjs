@@ -15,7 +15,22 @@ export const secondsOf = ({ horizon, settle }) => (settle?.seconds ?? 0) + WARM_
 
 /** One at a time, which leaves a core to the runs that are under way. It ends within the warm-up. */
 async function startReplicas(rig, script, argsOf) {
-  for (const n of range(REPLICAS)) await rig.node(script, argsOf(n)).line(0)
+  const replicas = []
+  for (const n of range(REPLICAS)) {
+    replicas.push(script.endsWith('.py') ? rig.python(script, argsOf(n)) : rig.node(script, argsOf(n)))
+    await replicas[n].line(0)
+  }
+  return replicas
+}
+
+/** Each coordinator in turn is killed, and is back three seconds later. */
+async function killInTurn(fleet, seconds) {
+  for (const coordinator of fleet.coordinators) {
+    await sleep((1000 * seconds) / 4)
+    await coordinator.stop()
+    await sleep(3000)
+    await fleet.restart(coordinator)
+  }
 }
 
 /** Each starts a sender, and may return a function that checks it at the end and adds figures. */
@@ -42,6 +57,20 @@ const senders = {
     const fleet = new Fleet(rig, { redis: await rig.redis({ durable: true }), baseUrl })
     const coordinators = await fleet.startMany('coordinator', 2)
     await startReplicas(rig, 'referee/stock-client.mjs', (n) => [coordinators[n % 2].url, baseUrl, TOKENS])
+  },
+
+  async sdk(rig, baseUrl, { language, kills, seconds }) {
+    const fleet = new Fleet(rig, { redis: await rig.redis({ durable: true }), baseUrl })
+    await fleet.startMany('coordinator', 2)
+    const args = [fleet.urls, baseUrl, TOKENS]
+    const replicas = await (language === 'Node'
+      ? startReplicas(rig, 'referee/sdk-client.mjs', () => args)
+      : startReplicas(rig, 'referee/sdk_client.py', (n) => [['asyncio', 'httpx', 'requests'][n % 3], ...args]))
+    const killing = kills && killInTurn(fleet, seconds)
+    return async () => {
+      await killing
+      return { client_errors: replicas.flatMap((replica) => replica.stdout.split('\n').slice(1, -1)).length }
+    }
   },
 
   async proxies(rig, baseUrl, { clients }) {

@@ -40,6 +40,15 @@ export const compared = {
   'nginx-burst-foreign': nginxBurst('--foreign 0.5', 94.8, 32),
 }
 
+/** With `like`, the goal is the worker's share in that scenario, less a point, and the worker's goal for 429s. */
+function sdkScenarios(language) {
+  const sdk = scenario(`${language} SDK`, { sender: 'sdk', language })
+  const like = (name) => sdk(`--network ${name}`, compared[name].goal.used - 1, compared[name].goal.throttled, { like: name })
+  const killed = sdk('--network wan', 90, 2, { kills: true, label: `${language} SDK on wan, each coordinator killed in turn` })
+  const prefix = language.toLowerCase()
+  return { [`${prefix}-wan`]: like('wan'), [`${prefix}-slow`]: like('slow'), [`${prefix}-killed`]: killed }
+}
+
 /** The scenarios that only Ritmo runs. */
 export const alone = {
   'no-headers': zapster('--no-headers --limit 2', 80, 30, {
@@ -47,6 +56,8 @@ export const alone = {
     configured: '3/1s', settle: { seconds: 60, rate: 2 },
   }),
   proxies: zapster('--network wan', 93, 2, { label: 'zapster wan, 20 clients through 2 proxies', sender: 'proxies', clients: 20 }),
+  ...sdkScenarios('Node'),
+  ...sdkScenarios('Python'),
 }
 
 export const scenarios = { ...compared, ...alone }

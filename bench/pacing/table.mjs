@@ -15,7 +15,10 @@ function row(name, results) {
     const faults = sum(runs.map((run) => run.duplicates + run.out_of_order + (run.client_errors ?? 0)))
     return { faults, ...meanOf(runs.map((run) => ({ used: run.budget_used_pct, throttled: run.throttled_per_1000 }))) }
   }
-  return { ...scenarios[name], cells: namesIn(results).map(cell) }
+  const { like, goal } = scenarios[name]
+  const workers = like && row(like, results).cells.at(-1)
+  const used = workers ? Number((workers.used - 1).toFixed(1)) : goal.used
+  return { ...scenarios[name], goal: { ...goal, used }, cells: namesIn(results).map(cell) }
 }
 
 function meanRow(label, rows) {

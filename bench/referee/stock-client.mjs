@@ -1,4 +1,4 @@
-// One replica on the stock gRPC library: Acquire, fetch, Report. Like examples/node, it gives no time of the write.
+// One replica on the stock gRPC library: Acquire, fetch, Report. It gives no time of the write.
 // Usage: node stock-client.mjs COORDINATOR URL TOKENS
 import { createHash } from 'node:crypto'
 import { promisify } from 'node:util'

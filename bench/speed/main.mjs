@@ -14,12 +14,14 @@ import { enqueue, files, outbox, urgent } from './outbox.mjs'
 import { alone, exchange, hot, unary } from './permits.mjs'
 import { proxy, tokens } from './proxy.mjs'
 import { everysec, overload, replicated } from './replicated.mjs'
+import { retries } from './retries.mjs'
 import { budgets, idle, memory, waiters } from './scale.mjs'
 import { meta, scopes } from './scopes.mjs'
+import { sdks } from './sdks.mjs'
 import { frozen, hung, slow } from './trouble.mjs'
 import { watchers } from './watchers.mjs'
 
-const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, outbox, enqueue, http, status, files, workbooks, steering, optouts, urgent, replicated, overload, everysec, hung, slow, frozen, watchers, meta, scopes, proxy, tokens, startup, cli, tracing }
+const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, outbox, enqueue, http, status, files, workbooks, steering, optouts, urgent, replicated, overload, everysec, hung, slow, frozen, watchers, meta, scopes, proxy, tokens, retries, sdks, startup, cli, tracing }
 const args = options({ seconds: '5', runs: '3', shrink: '1', out: join(target, 'bench') })
 const [seconds, runs, shrink] = [args.seconds, args.runs, args.shrink].map(count)
 const file = join(args.out, 'speed.json')

@@ -38,9 +38,11 @@ export function startLoad(rig, mode, options) {
   return rig.serve(join(binaries, 'ritmo-load'), [mode, ...flags])
 }
 
-/** One run of the load generator. `probe` is read at both ends of the measured span. */
-export async function load(rig, mode, options, groups, probe = async () => 0) {
-  const client = startLoad(rig, mode, options)
+/** One run of the load generator. */
+export const load = (rig, mode, options, groups, probe) => measured(startLoad(rig, mode, options), groups, probe)
+
+/** Follows a client that prints a line at each end of its measured span, and then a summary. `probe` is read at both ends. */
+export async function measured(client, groups, probe = async () => 0) {
   await client.line(0)
   const [close, before] = [cpuAccount({ client, ...groups }), await probe()]
   await client.line(1)

@@ -20,7 +20,7 @@ export function proxy(context) {
     const added = (paced.p50_us - straight.p50_us) / 1000
     return [
       row('A direct call, one caller', latency(straight)),
-      { ...row('Through the proxy', `${latency(paced)}: adds ${added.toFixed(2)} ms`, 'adds ≤ 1 ms', added <= 1), cpu: paced.cpu },
+      { ...row('Through the proxy', `${latency(paced)}: adds ${added.toFixed(2)} ms`, 'adds < 0.5 ms', added < 0.5), cpu: paced.cpu },
       rate('Through the proxy, 64 callers', await through({ callers: 64 })),
     ]
   })

@@ -1,0 +1,78 @@
+// Paces `fetch`. Node's is built on undici, whose dispatcher shows the moment before a request is written.
+import type { Exchange } from './exchange.js'
+import { type Pacer, pacer } from './pace.js'
+import type { PacingOf, Permit } from './pacing.js'
+
+/** How long the start of an error's body may take, in ms. */
+const BODY_WITHIN = 1000
+
+type Hook = (...args: unknown[]) => unknown
+/** undici calls one of these on an open connection, just before it writes. The second is its name from version 8. */
+type Handler = Partial<Record<'onConnect' | 'onRequestStart', Hook>>
+interface Dispatcher {
+  dispatch(options: unknown, handler: Handler): boolean
+}
+
+/** A hook that throws fails its request unwritten, and leaves the connection open for the next permit. */
+function gate(permit: Permit, own: Dispatcher | undefined): Dispatcher {
+  return {
+    dispatch(options, handler) {
+      const [name, version] = handler.onConnect ? (['onConnect', 1] as const) : (['onRequestStart', 2] as const)
+      const hook = handler[name]
+      if (hook) permit.connecting()
+      handler[name] = function (...args) {
+        permit.writing()
+        return hook?.apply(this, args)
+      }
+      const shared = Reflect.get(globalThis, Symbol.for(`undici.globalDispatcher.${version}`)) as Dispatcher
+      return (own ?? shared).dispatch(options, handler)
+    },
+  }
+}
+
+async function startOfBody(response: Response, bytes: number): Promise<Uint8Array> {
+  const reader = (response.clone().body as ReadableStream<Uint8Array> | null)?.getReader()
+  const stop = () => void reader?.cancel().catch(() => {})
+  const timer = setTimeout(stop, BODY_WITHIN)
+  let start = Buffer.alloc(0)
+  try {
+    for (let read; start.length < bytes && (read = await reader?.read())?.value; ) start = Buffer.concat([start, read.value])
+    return start.subarray(0, bytes)
+  } finally {
+    clearTimeout(timer)
+    stop()
+  }
+}
+
+/** The body is a text or an `ArrayBuffer` by now. */
+function pacerOf(exchange: Exchange, pacing: PacingOf): (url: string, init: RequestInit) => Pacer {
+  if (typeof pacing !== 'function') {
+    const same = pacer(exchange, pacing)
+    return () => same
+  }
+  return (url, { method = 'GET', headers, body }) => {
+    const text = typeof body === 'string' ? body : new TextDecoder().decode((body ?? undefined) as ArrayBuffer | undefined)
+    return pacer(exchange, pacing({ url, method, headers: new Headers(headers), body: text }))
+  }
+}
+
+export function pacedFetch(exchange: Exchange, pacing: PacingOf, inner: typeof fetch): typeof fetch {
+  const pacerFor = pacerOf(exchange, pacing)
+  return async (input, init = {}) => {
+    // A stream can be read only once, and after a 429 it is needed again.
+    if (typeof input !== 'string' || (init.body && typeof init.body !== 'string')) {
+      const request = new Request(input, init)
+      const { method, headers, redirect } = request
+      const signal = init.signal ?? (input instanceof Request ? input.signal : undefined)
+      init = { ...init, method, headers, redirect, signal, body: request.body && (await request.arrayBuffer()) }
+      input = request.url
+    }
+    // Following a redirect would be a request with no permit.
+    const redirect = init.redirect === 'error' ? 'error' : 'manual'
+    return pacerFor(input, init)(async (permit) => {
+      const dispatcher = gate(permit, init.dispatcher) as RequestInit['dispatcher']
+      const value = await inner(input, { ...init, redirect, dispatcher })
+      return { value, status: value.status, headers: value.headers, body: (bytes) => startOfBody(value, bytes) }
+    }, init.signal ?? undefined)
+  }
+}

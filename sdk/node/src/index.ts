@@ -1,0 +1,6 @@
+export { ConflictError, DeniedError, FullError, InvalidError, NotFoundError, RefusedError, RitmoError, UnavailableError } from './errors.js'
+export type { AccountEvent, Job, JobState, Message, Queued } from './jobs.js'
+export type { Answer, Attempt, Pacing, PacingOf, Permit } from './pacing.js'
+export { Ritmo } from './ritmo.js'
+export type { Settings } from './settings.js'
+export type { Priority } from './words.js'

@@ -1,0 +1,109 @@
+"""Transports that pace an httpx client.
+
+A request waits for a permit, and goes again after a 429. Nothing else is repeated.
+If it raises a `RitmoError`, nothing was sent.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, closing, contextmanager, suppress
+from typing import Any
+
+import httpx
+
+from ._async_client import AsyncRitmo
+from ._client import Ritmo
+from ._pacing import Answer, Pacing, Permit, pacing_of
+
+
+def _is_write(event: str, info: dict[str, Any], permit: Permit) -> bool:
+    """Reads one of httpcore's trace events."""
+    if event.endswith("connect_tcp.started"):
+        permit.connecting()
+    return event.endswith("send_request_headers.started") and info["request"].method != b"CONNECT"
+
+
+@contextmanager
+def _traced(request: httpx.Request, trace: object) -> Iterator[None]:
+    own, request.extensions = request.extensions, {**request.extensions, "trace": trace}
+    try:
+        yield
+    finally:
+        request.extensions = own
+
+
+def _answer(response: httpx.Response, raw: bytes | None = None) -> Answer[httpx.Response]:
+    """`raw` is the body of an error, which is put back for the client to read as its own."""
+    answer = Answer(response, response.status_code, response.headers.multi_items())
+    if raw is not None:
+        response.stream = httpx.ByteStream(raw)
+        with suppress(httpx.DecodingError):
+            answer.body = httpx.Response(200, headers=response.headers, content=raw).content
+    return answer
+
+
+class PacedTransport(httpx.BaseTransport):
+    """`httpx.Client(transport=PacedTransport(ritmo, Pacing("zapster", token)))`
+
+    Settings such as `verify` and `limits` belong to the `inner` transport.
+    """
+
+    def __init__(
+        self, ritmo: Ritmo, pacing: Pacing | Callable[[httpx.Request], Pacing], inner: httpx.BaseTransport | None = None
+    ) -> None:
+        self._ritmo, self._pacing, self._inner = ritmo, pacing, inner or httpx.HTTPTransport()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        # A stream can be read only once, and after a 429 it is needed again.
+        request.read()
+        own_trace = request.extensions.get("trace")
+
+        def attempt(permit: Permit) -> Answer[httpx.Response]:
+            def trace(event: str, info: dict[str, Any]) -> None:
+                if own_trace:
+                    own_trace(event, info)
+                if _is_write(event, info, permit):
+                    self._ritmo._writing(permit)
+
+            with _traced(request, trace):
+                response = self._inner.handle_request(request)
+            if not (response.is_error and isinstance(response.stream, httpx.SyncByteStream)):
+                return _answer(response)
+            with closing(response.stream) as stream:
+                return _answer(response, b"".join(stream))
+
+        return self._ritmo.pace(pacing_of(request, self._pacing), attempt)
+
+    def close(self) -> None:
+        self._inner.close()
+
+
+class AsyncPacedTransport(httpx.AsyncBaseTransport):
+    """`PacedTransport` for `httpx.AsyncClient`."""
+
+    def __init__(
+        self, ritmo: AsyncRitmo, pacing: Pacing | Callable[[httpx.Request], Pacing], inner: httpx.AsyncBaseTransport | None = None
+    ) -> None:
+        self._ritmo, self._pacing, self._inner = ritmo, pacing, inner or httpx.AsyncHTTPTransport()
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        await request.aread()
+        own_trace = request.extensions.get("trace")
+
+        async def attempt(permit: Permit) -> Answer[httpx.Response]:
+            async def trace(event: str, info: dict[str, Any]) -> None:
+                if own_trace:
+                    await own_trace(event, info)
+                if _is_write(event, info, permit):
+                    await self._ritmo._writing(permit)
+
+            with _traced(request, trace):
+                response = await self._inner.handle_async_request(request)
+            if not (response.is_error and isinstance(response.stream, httpx.AsyncByteStream)):
+                return _answer(response)
+            async with aclosing(response.stream) as stream:
+                return _answer(response, b"".join([chunk async for chunk in stream]))
+
+        return await self._ritmo.pace(pacing_of(request, self._pacing), attempt)
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
