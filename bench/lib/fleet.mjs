@@ -23,14 +23,15 @@ export async function listening(rig, service, args, env) {
 export class Fleet {
   coordinators = []
 
-  /** Account `aN` has the token `token-N`. Without a `limit`, every setting of pacing is the default. */
-  constructor(rig, { redis, provider = 'zapster', baseUrl = NOWHERE, limit, accounts = 0, env = {} }) {
+  /** Account `aN` has the token `token-N`. Without a `limit`, every setting of pacing is the default. `tables` is more TOML. */
+  constructor(rig, { redis, provider = 'zapster', baseUrl = NOWHERE, limit, accounts = 0, env = {}, tables = '' }) {
     const anyPort = '127.0.0.1:0'
     const config = [
       ...['coordinator', 'proxy', 'api', 'telemetry'].map((server) => `[${server}]\nlisten = "${anyPort}"`),
       ...BUILT_IN.map((name) => `[providers.${name}]\nbase_url = "${baseUrl}"\n${limit ? `limits = ["${limit}"]` : ''}`),
       ...range(accounts).map((n) => `[accounts.a${n}]\nprovider = "${provider}"\ninstance = "i"\ntoken_env = "TOKEN_${n}"`),
       redis ? `[redis]\nurl = "redis://127.0.0.1:${redis.port}"` : '',
+      tables,
     ]
     const tokens = Object.fromEntries(range(accounts).map((n) => [`TOKEN_${n}`, `token-${n}`]))
     this.rig = rig

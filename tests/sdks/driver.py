@@ -33,7 +33,9 @@ def settings(ask: Fields) -> Fields:
 
 
 def pacing(ask: Fields) -> Pacing | Callable[[Any], Pacing]:
-    same = Pacing(ask["provider"], ask["token"], max_wait=ask["max_wait"], instance=ask.get("instance"))
+    same = Pacing(
+        ask["provider"], ask["token"], max_wait=ask["max_wait"], instance=ask.get("instance")
+    )
 
     def scoped(request: Any) -> Pacing:
         body = request.body if KIND == "requests" else request.content

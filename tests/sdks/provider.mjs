@@ -13,6 +13,7 @@ const throttle = (res, seconds, body) => res.writeHead(429, { 'retry-after': sec
 const answers = {
   once429: (res, tries) => (tries === 1 ? throttle(res, 1, 'slow down') : res.end('sent')),
   once400: (res, tries) => (tries === 1 ? res.writeHead(400).end('{"error":{"code":130429}}') : res.end('sent')),
+  once200: (res, tries) => res.end(tries === 1 ? '{"status":"1"}' : 'sent'),
   spent: (res) => throttle(res, 3600, 'no credit is left'),
   invalid: (res) => res.writeHead(400).end('not a message'),
   drop: (res) => res.destroy(),

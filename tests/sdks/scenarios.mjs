@@ -26,7 +26,8 @@ export const scenarios = [
 
   scenario('so is a refusal that only its body explains', 'the body', async ({ call, provider }) => {
     assert.deepEqual(await call('once400', { provider: 'meta', instance: '1' }), SENT)
-    assert.equal(provider.arrivals('once400').length, 2)
+    assert.deepEqual(await call('once200', { provider: 'chats' }), SENT)
+    assert.deepEqual(['once400', 'once200'].map((text) => provider.arrivals(text).length), [2, 2])
   }),
 
   scenario('a full scope holds back only its own requests', 'the body', async ({ call }) => {

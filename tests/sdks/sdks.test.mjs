@@ -7,23 +7,29 @@ import { certificate, Provider } from './provider.mjs'
 import { outages, scenarios } from './scenarios.mjs'
 
 const API_KEY = 'k'.repeat(32)
+const PROVIDERS = `
+[providers.hourly]
+limits = ["1/1h"]
+
+[providers.slow]
+limits = ["1/3s"]
+
+[providers.chats]
+limits = ["10/1s"]
+scopes.chat = { key = "body:/chat", limits = ["1/1h"] }
+answers = [{ status = [200], pointer = "/status", equals = ["1"], means = "throttled" }]
+`
 
 /** Two coordinators and a worker, and a third coordinator with TLS and a key. */
 async function startFleet(rig, provider, tls) {
   const env = {
     // Strict pacing holds however busy this machine is.
     RITMO_PROVIDERS__ZAPSTER__PACING: 'strict',
-    RITMO_PROVIDERS__META__BASE_URL: provider.url,
-    RITMO_PROVIDERS__CHATS__LIMITS: '10/1s',
-    RITMO_PROVIDERS__CHATS__SCOPES__CHAT__KEY: 'body:/chat',
-    RITMO_PROVIDERS__CHATS__SCOPES__CHAT__LIMITS: '1/1h',
-    RITMO_PROVIDERS__HOURLY__LIMITS: '1/1h',
-    RITMO_PROVIDERS__SLOW__LIMITS: '1/3s',
     OTEL_EXPORTER_OTLP_ENDPOINT: provider.url,
     OTEL_EXPORTER_OTLP_PROTOCOL: 'http/protobuf',
     OTEL_BSP_SCHEDULE_DELAY: '100',
   }
-  const settings = { redis: await rig.redis({ durable: true }), baseUrl: provider.url, limit: '10/1s', accounts: 2 }
+  const settings = { redis: await rig.redis({ durable: true }), baseUrl: provider.url, limit: '10/1s', accounts: 2, tables: PROVIDERS }
   const fleet = new Fleet(rig, { ...settings, env })
   await fleet.startMany('coordinator', 2)
   await fleet.start('worker')

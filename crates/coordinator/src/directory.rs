@@ -46,7 +46,8 @@ impl Directory {
     ) -> Self {
         let paces = providers.iter().map(|provider| {
             let pace = |plan: &Plan| {
-                let pacing = Pacing::new(plan.clone(), metrics.meter(&provider.name));
+                let mut pacing = Pacing::new(plan.clone(), metrics.meter(&provider.name));
+                pacing.success_may_throttle = provider.answers.success_may_throttle();
                 Arc::new(pacing.with_scopes_of(provider))
             };
             (provider.name.clone(), [pace(&provider.plan), pace(&provider.anonymous_plan)])

@@ -145,6 +145,13 @@ impl Answers {
         self.for_status(status).any(|it| it.outcome == Outcome::Throttled || it.scope.is_some())
     }
 
+    /// Whether an answer can be `throttled` in spite of a 2xx status.
+    pub fn success_may_throttle(&self) -> bool {
+        (200..300)
+            .flat_map(|status| self.for_status(status))
+            .any(|it| it.outcome == Outcome::Throttled)
+    }
+
     /// Whether a rule other than the defaults reads bodies.
     pub fn has_own_body_rules(&self) -> bool {
         self.rules.iter().any(|rule| !rule.is_default() && rule.reads_body())

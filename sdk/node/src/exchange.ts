@@ -20,6 +20,7 @@ const BATCH = 256
 export interface Grant {
   id: string
   staleAt: number
+  successMayThrottle: boolean
 }
 
 /** A report whose moments become ages only as it is sent. */
@@ -119,7 +120,8 @@ class Stream {
   #settle({ id, permit, refusal }: Answer__Output): void {
     const ask = this.#take(id)
     if (permit && ask) {
-      ask.resolve({ id: permit.id, staleAt: ask.askedAt + 1000 * (permit.waitedSeconds + permit.freshSeconds) })
+      const staleAt = ask.askedAt + 1000 * (permit.waitedSeconds + permit.freshSeconds)
+      ask.resolve({ id: permit.id, staleAt, successMayThrottle: permit.successMayThrottle })
     } else if (permit) {
       this.report({ fields: { permitId: permit.id, unused: true }, endedAt: performance.now() })
     } else if (refusal) {

@@ -3,7 +3,7 @@ import type { Exchange } from './exchange.js'
 import { type Pacer, pacer } from './pace.js'
 import type { PacingOf, Permit } from './pacing.js'
 
-/** How long the start of an error's body may take, in ms. */
+/** How long the start of a body may take, in ms. */
 const BODY_WITHIN = 1000
 
 type Hook = (...args: unknown[]) => unknown

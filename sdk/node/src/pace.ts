@@ -10,7 +10,7 @@ import { priorityName } from './words.js'
 /** Permits that may go stale once the wait is used up. The first leaves a connection for the next. */
 const LATE_TRIES = 3
 const BODY_BYTES = 4096
-/** The headers that a coordinator reads in a success. In an error, a provider's rules may name any. */
+/** The headers that a coordinator reads in every answer. In one that may be throttled, a provider's rules may name any. */
 const REPORTED = /^(date|age|retry-after|(x-)?rate-?limit.*)$/i
 
 class HeldPermit implements Permit {
@@ -58,10 +58,11 @@ function requestOf({ provider, token, budget: name, priority, cost = 1, instance
 
 /** Reports an answer, and says whether the provider asked for a wait. Only the coordinator knows how to read that. */
 async function isThrottled(exchange: Exchange, permit: HeldPermit, { status, headers, body }: Answer<unknown>): Promise<boolean> {
-  const isRead = (name: string) => (status < 400 ? REPORTED.test(name) : name.toLowerCase() !== 'set-cookie')
+  const mayThrottle = status >= 400 || permit.grant.successMayThrottle
+  const isRead = (name: string) => (mayThrottle ? name.toLowerCase() !== 'set-cookie' : REPORTED.test(name))
   const read = [...headers].filter(([name, value]) => isRead(name) && value.length <= 1024)
   const report = permit.report({ status, headers: read.slice(0, 128).map(([name, value]) => ({ name, value })) })
-  if (status < 400) {
+  if (!mayThrottle) {
     exchange.report(report)
     return false
   }

@@ -38,7 +38,7 @@ export interface Answer<T> {
   value: T
   status: number
   headers: Iterable<[string, string]>
-  /** Gives the start of the body, and leaves it readable. It is called for a status of 400 or more. */
+  /** Gives the start of the body, and leaves it readable. It is called only if the answer may be a refusal. */
   body?: (bytes: number) => Promise<Uint8Array>
 }
 

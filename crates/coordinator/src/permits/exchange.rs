@@ -20,10 +20,16 @@ use crate::{
 const MOST_ANSWERS: usize = 4096;
 const TRACEPARENT_BYTES: usize = 55;
 
+/// An ask that has no answer yet.
+struct OpenAsk {
+    ticket: Ticket,
+    traceparent: String,
+    success_may_throttle: bool,
+}
+
 struct Exchange {
     caller: Caller,
-    /// The ticket and the traceparent of each ask that has no answer yet.
-    open: HashMap<u64, (Ticket, String)>,
+    open: HashMap<u64, OpenAsk>,
     replies: mpsc::UnboundedSender<(u64, Decision)>,
     decisions: mpsc::UnboundedReceiver<(u64, Decision)>,
     answers: Vec<Answer>,
@@ -77,7 +83,7 @@ impl Exchange {
                     .push(Answer { id, verdict: Some(answer::Verdict::Refusal(fault.into())) });
             }
         }
-        for (ticket, _) in request.cancels.iter().filter_map(|id| self.open.remove(id)) {
+        for OpenAsk { ticket, .. } in request.cancels.iter().filter_map(|id| self.open.remove(id)) {
             caller.waiting().cancel(&ticket);
         }
     }
@@ -87,19 +93,19 @@ impl Exchange {
             return Err(Invalid::new("id", "belongs to an ask that is still open").into());
         };
         let want = terms::want(&self.caller, &request.unwrap_or_default())?;
+        let success_may_throttle = want.pace.success_may_throttle;
         let ticket = self.caller.waiting().ask(want, Reply::Tagged(self.replies.clone(), id))?;
-        entry.insert((
-            ticket,
-            if traceparent.len() == TRACEPARENT_BYTES { traceparent } else { String::new() },
-        ));
+        let traceparent =
+            if traceparent.len() == TRACEPARENT_BYTES { traceparent } else { String::new() };
+        entry.insert(OpenAsk { ticket, traceparent, success_may_throttle });
         Ok(())
     }
 
     fn answer(&mut self, id: u64, decision: Decision) {
         let verdict = match (self.open.remove(&id), decision) {
-            (Some((_, traceparent)), Ok(granted)) => {
-                trace::waited_for_permit(&traceparent, &granted);
-                answer::Verdict::Permit(terms::permit(&granted))
+            (Some(ask), Ok(granted)) => {
+                trace::waited_for_permit(&ask.traceparent, &granted);
+                answer::Verdict::Permit(terms::permit(&granted, ask.success_may_throttle))
             }
             (Some(_), Err(fault)) => answer::Verdict::Refusal(fault.into()),
             (None, Ok(granted)) => return self.caller.waiting().give_back(&granted),
@@ -111,7 +117,7 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.open.drain().for_each(|(_, (ticket, _))| self.caller.waiting().cancel(&ticket));
+        self.open.drain().for_each(|(_, ask)| self.caller.waiting().cancel(&ask.ticket));
         while let Ok((id, decision)) = self.decisions.try_recv() {
             self.answer(id, decision);
         }

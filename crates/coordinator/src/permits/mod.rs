@@ -24,12 +24,14 @@ impl Permits for Gate {
     ) -> Result<Response<AcquireResponse>, Status> {
         self.call(("Permits", "Acquire"), Need::Permits, request, async |caller, request| {
             caller.budgets_loaded().await?;
-            let granted = caller.waiting().wait(terms::want(&caller, &request)?)?.await?;
+            let want = terms::want(&caller, &request)?;
+            let success_may_throttle = want.pace.success_may_throttle;
+            let granted = caller.waiting().wait(want)?.await?;
             trace::waited_for_permit(
                 &ritmo_core::trace::traceparent(&tracing::Span::current()),
                 &granted,
             );
-            Ok(AcquireResponse { permit: Some(terms::permit(&granted)) })
+            Ok(AcquireResponse { permit: Some(terms::permit(&granted, success_may_throttle)) })
         })
         .await
     }

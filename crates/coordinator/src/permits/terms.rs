@@ -61,7 +61,7 @@ fn scopes(pace: &Pacing, request: &AcquireRequest) -> Result<Vec<ScopeWant>, Inv
     Ok(wants.collect())
 }
 
-pub fn permit(granted: &Granted) -> Permit {
+pub fn permit(granted: &Granted, success_may_throttle: bool) -> Permit {
     // A grant that was under way for another may predate the one who gets it.
     let from = granted.at.max(granted.asked_at);
     let mut id = String::with_capacity(ID_BYTES);
@@ -71,6 +71,7 @@ pub fn permit(granted: &Granted) -> Permit {
         waited_seconds: (from - granted.asked_at).as_secs_f64(),
         fresh_seconds: granted.stale_at.saturating_duration_since(from).as_secs_f64(),
         cause: granted.cause.into(),
+        success_may_throttle,
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Pacing {
     pub meter: Meter,
     /// In the order of the provider's.
     pub scopes: Vec<PacedScope>,
+    /// Whether the provider has a rule by which a 2xx is throttled.
+    pub success_may_throttle: bool,
 }
 
 pub struct PacedScope {
@@ -28,7 +30,13 @@ pub struct PacedScope {
 
 impl Pacing {
     pub fn new(plan: Plan, meter: Meter) -> Self {
-        Self { plan, tuning: Tuning::DEFAULT, meter, scopes: Vec::new() }
+        Self {
+            plan,
+            tuning: Tuning::DEFAULT,
+            meter,
+            scopes: Vec::new(),
+            success_may_throttle: false,
+        }
     }
 
     pub fn with_scopes_of(self, provider: &Provider) -> Self {

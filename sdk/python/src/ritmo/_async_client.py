@@ -9,7 +9,7 @@ import grpc
 
 from ._coordinators import Coordinator, Coordinators, Failover, Tls
 from ._errors import RitmoError, UnavailableError
-from ._exchange import Exchange, Grant, Report
+from ._exchange import Exchange, Grant
 from ._jobs import (
     Event,
     Job,
@@ -84,7 +84,7 @@ class AsyncRitmo:
                     raise
                 call.note_stale()
                 continue
-            if not await self._is_throttled(permit._report(answer)) or call.is_late:
+            if not await self._is_throttled(permit, answer) or call.is_late:
                 return answer.value
             throttled = answer
 
@@ -183,9 +183,10 @@ class AsyncRitmo:
 
         return await self._call(ask)
 
-    async def _is_throttled(self, report: Report) -> bool:
+    async def _is_throttled(self, permit: Permit, answer: Answer[T]) -> bool:
         """Reports an answer. Only the coordinator knows how to read one."""
-        if report.fields.status < 400:
+        report = permit._report(answer)
+        if not permit.needs_body(answer.status):
             self._exchange.report(report)
             return False
         metadata = self._coordinators.metadata()

@@ -35,6 +35,7 @@ class Grant:
 
     id: str
     stale_at: float
+    success_may_throttle: bool
 
 
 @dataclass(slots=True)
@@ -134,7 +135,7 @@ class _Stream:
                 self._exchange.report(Report.unused(permit.id))
         elif permit.id:
             life = permit.waited_seconds + permit.fresh_seconds
-            ask.set_result(Grant(permit.id, ask.asked_at + life))
+            ask.set_result(Grant(permit.id, ask.asked_at + life, permit.success_may_throttle))
         elif _CODES[refusal.code] == grpc.StatusCode.RESOURCE_EXHAUSTED:
             reason = wire.Cause.Name(refusal.cause).removeprefix("CAUSE_").lower()
             ask.set_exception(RefusedError(refusal.message, refusal.retry_seconds, reason))

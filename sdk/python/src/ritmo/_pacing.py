@@ -15,11 +15,12 @@ from .v1 import permits_pb2 as wire
 T = TypeVar("T")
 Priority = Literal["urgent", "normal", "bulk"]
 
-# How much of an error's body a coordinator reads.
+# How much of a body a coordinator reads.
 BODY_BYTES = 4096
 # Permits that may go stale once the wait is used up.
 _LATE_TRIES = 3
-# The headers that a coordinator reads in a success. In an error, a provider's rules may name any.
+# The headers that a coordinator reads in every answer. In one that may be throttled, a provider's
+# rules may name any.
 _REPORTED = re.compile(r"date|age|retry-after|(x-)?rate-?limit.*", re.IGNORECASE)
 
 
@@ -88,7 +89,7 @@ class Answer(Generic[T]):
     status: int
     headers: Iterable[tuple[str, str]] = ()
     body: bytes = b""
-    """It is looked at only with a status of 400 or more."""
+    """It is looked at only if `Permit.needs_body` says so."""
 
 
 class Permit:
@@ -102,6 +103,10 @@ class Permit:
     @property
     def is_fresh(self) -> bool:
         return time.monotonic() < self._grant.stale_at
+
+    def needs_body(self, status: int) -> bool:
+        """Whether an answer with this status may be a refusal that only its body explains."""
+        return status >= 400 or self._grant.success_may_throttle
 
     def connecting(self) -> None:
         """Promises that nothing is written before `writing`, so a failure frees the permit."""
@@ -132,10 +137,10 @@ class Permit:
             fields.status = answer.status
             for name, value in answer.headers:
                 is_plain = len(value) <= 1024 and value.isascii() and len(fields.headers) < 128
-                is_read = _REPORTED.fullmatch(name) or answer.status >= 400
+                is_read = _REPORTED.fullmatch(name) or self.needs_body(answer.status)
                 if is_plain and is_read and name.lower() != "set-cookie":
                     fields.headers.add(name=name, value=value)
-            if answer.status >= 400:
+            if self.needs_body(answer.status):
                 fields.body = answer.body[:BODY_BYTES]
         elif self._may_be_written and not self._went_stale:
             fields.no_answer = True

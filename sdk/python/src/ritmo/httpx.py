@@ -32,7 +32,7 @@ def _traced(request: httpx.Request, trace: object) -> Iterator[None]:
 
 
 def _answer(response: httpx.Response, raw: bytes | None = None) -> Answer[httpx.Response]:
-    """`raw` is the body of an error, which is put back for the client to read as its own."""
+    """`raw` is a body that the coordinator reads. It is put back for the client to read as its own."""
     answer = Answer(response, response.status_code, response.headers.multi_items())
     if raw is not None:
         response.stream = httpx.ByteStream(raw)
@@ -48,7 +48,10 @@ class PacedTransport(httpx.BaseTransport):
     """
 
     def __init__(
-        self, ritmo: Ritmo, pacing: Pacing | Callable[[httpx.Request], Pacing], inner: httpx.BaseTransport | None = None
+        self,
+        ritmo: Ritmo,
+        pacing: Pacing | Callable[[httpx.Request], Pacing],
+        inner: httpx.BaseTransport | None = None,
     ) -> None:
         self._ritmo, self._pacing, self._inner = ritmo, pacing, inner or httpx.HTTPTransport()
 
@@ -66,7 +69,10 @@ class PacedTransport(httpx.BaseTransport):
 
             with _traced(request, trace):
                 response = self._inner.handle_request(request)
-            if not (response.is_error and isinstance(response.stream, httpx.SyncByteStream)):
+            if not (
+                permit.needs_body(response.status_code)
+                and isinstance(response.stream, httpx.SyncByteStream)
+            ):
                 return _answer(response)
             with closing(response.stream) as stream:
                 return _answer(response, b"".join(stream))
@@ -81,7 +87,10 @@ class AsyncPacedTransport(httpx.AsyncBaseTransport):
     """`PacedTransport` for `httpx.AsyncClient`."""
 
     def __init__(
-        self, ritmo: AsyncRitmo, pacing: Pacing | Callable[[httpx.Request], Pacing], inner: httpx.AsyncBaseTransport | None = None
+        self,
+        ritmo: AsyncRitmo,
+        pacing: Pacing | Callable[[httpx.Request], Pacing],
+        inner: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self._ritmo, self._pacing, self._inner = ritmo, pacing, inner or httpx.AsyncHTTPTransport()
 
@@ -98,7 +107,10 @@ class AsyncPacedTransport(httpx.AsyncBaseTransport):
 
             with _traced(request, trace):
                 response = await self._inner.handle_async_request(request)
-            if not (response.is_error and isinstance(response.stream, httpx.AsyncByteStream)):
+            if not (
+                permit.needs_body(response.status_code)
+                and isinstance(response.stream, httpx.AsyncByteStream)
+            ):
                 return _answer(response)
             async with aclosing(response.stream) as stream:
                 return _answer(response, b"".join([chunk async for chunk in stream]))

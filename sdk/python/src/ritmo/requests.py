@@ -38,7 +38,11 @@ class PacedAdapter(HTTPAdapter):
     """`session.mount(base_url, PacedAdapter(ritmo, Pacing("zapster", token)))`"""
 
     def __init__(
-        self, ritmo: Ritmo, pacing: Pacing | Callable[[PreparedRequest], Pacing], *, pool_maxsize: int = DEFAULT_POOLSIZE
+        self,
+        ritmo: Ritmo,
+        pacing: Pacing | Callable[[PreparedRequest], Pacing],
+        *,
+        pool_maxsize: int = DEFAULT_POOLSIZE,
     ) -> None:
         super().__init__(pool_maxsize=pool_maxsize)
         self._ritmo, self._pacing = ritmo, pacing
@@ -59,7 +63,7 @@ class PacedAdapter(HTTPAdapter):
             permit.connecting()
             _before_write.set(lambda: self._ritmo._writing(permit))
             response = send(request, *args, **kwargs)
-            body = response.content if response.status_code >= 400 else b""
+            body = response.content if permit.needs_body(response.status_code) else b""
             return Answer(response, response.status_code, response.headers.items(), body)
 
         return self._ritmo.pace(pacing_of(request, self._pacing), attempt)

@@ -291,6 +291,7 @@ impl Dispatcher {
                 waited_seconds: waited.as_secs_f64(),
                 fresh_seconds: stale_at.saturating_duration_since(granted.at).as_secs_f64(),
                 cause: granted.cause.into(),
+                ..Permit::default()
             }),
             traceparent: job.traceparent,
             stored: claim.service.sealed.lock().as_mut().map(std::mem::take),
