@@ -25,6 +25,7 @@ mod halts;
 mod harness;
 mod holds;
 mod http_api;
+mod http_receipts;
 mod isolation;
 mod jobs;
 mod managed_redis;

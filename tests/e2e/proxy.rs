@@ -228,9 +228,11 @@ async fn with_keys_a_caller_needs_the_role_permits() {
 async fn under_mutual_tls_only_a_caller_with_a_trusted_certificate_gets_through() {
     let (ours, theirs) = (Certificates::generate(), Certificates::generate());
     let mut fleet = Fleet::new();
-    fleet.set("proxy.tls.cert_file", ours.cert_file.display());
-    fleet.set("proxy.tls.key_file", ours.key_file.display());
-    fleet.set("proxy.tls.client_ca_file", ours.ca_file.display());
+    for service in ["proxy", "api"] {
+        fleet.set(&format!("{service}.tls.cert_file"), ours.cert_file.display());
+        fleet.set(&format!("{service}.tls.key_file"), ours.key_file.display());
+        fleet.set(&format!("{service}.tls.client_ca_file"), ours.ca_file.display());
+    }
     let (_coordinator, proxy) = start(&mut fleet).await;
     let list = "GET /zapster/v1/wa/instances HTTP/1.1\r\nauthorization: Bearer t\r\nconnection: close\r\n\r\n";
     for (identity, served) in [(None, false), (Some(&theirs), false), (Some(&ours), true)] {
@@ -245,13 +247,14 @@ async fn under_mutual_tls_only_a_caller_with_a_trusted_certificate_gets_through(
             }
             None => config.with_no_client_auth(),
         };
-        let socket = TcpStream::connect(proxy.address()).await.unwrap();
-        let secured =
-            TlsConnector::from(Arc::new(config)).connect("localhost".try_into().unwrap(), socket);
-        assert_eq!(
-            exchange(secured.await.unwrap(), list).await.starts_with("HTTP/1.1 200"),
-            served
-        );
+        let connector = TlsConnector::from(Arc::new(config));
+        let api = proxy.http_api().url.trim_start_matches("http://").parse().unwrap();
+        let jobs = "GET /v1/jobs HTTP/1.1\r\nhost: ritmo.example\r\nconnection: close\r\n\r\n";
+        for (address, request) in [(proxy.address(), list), (api, jobs)] {
+            let socket = TcpStream::connect(address).await.unwrap();
+            let secured = connector.connect("localhost".try_into().unwrap(), socket).await.unwrap();
+            assert_eq!(exchange(secured, request).await.starts_with("HTTP/1.1 200"), served);
+        }
     }
     assert_eq!(fleet.sandbox.score().arrivals, 1);
 }

@@ -53,15 +53,17 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let bytes = bytes(request.into_body(), bounds::GRPC_BYTES).await?;
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        // A syntax error gives a place, and never the text there.
-        let value = serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
-            .map_err(|error| Invalid::new("body", format!("is not JSON: {error}")))?;
-        let Value::Object(members) = value else {
+        let Value::Object(members) = json(if bytes.is_empty() { b"{}" } else { &bytes })? else {
             return Err(Invalid::new("body", "must be a JSON object").into());
         };
         Ok(Self(object(members)?))
     }
+}
+
+pub fn json(body: &[u8]) -> Result<Value, Invalid> {
+    // A syntax error gives a place, and never the text there.
+    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
+        .map_err(|error| Invalid::new("body", format!("is not JSON: {error}")))
 }
 
 /// A whole body of up to `most` bytes.

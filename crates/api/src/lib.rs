@@ -16,23 +16,27 @@ mod upload;
 use std::sync::Arc;
 
 use ritmo_client::Client;
+use ritmo_core::Providers;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::{guard::Entry, server::serve, spec::openapi};
 
-/// The `[api]` table.
+/// What the API takes from the config.
 #[derive(Debug, Clone)]
 pub struct ApiSettings {
     pub entry: Entry,
+    /// They say how each provider's webhooks are read.
+    pub providers: Providers,
     pub tls: Option<Arc<rustls::ServerConfig>>,
 }
 
 /// What all requests share.
 #[derive(Clone)]
 struct Shared {
-    /// Handlers reach it only as a [`relay::Relay`], which shows the caller's key.
+    /// It shows this process's key, so handlers use it only on behalf of a caller: see [`relay`].
     client: Client,
     entry: Entry,
+    providers: Arc<Providers>,
     /// Ends every wait, so that a drain need not sit them out.
     stopping: CancellationToken,
 }

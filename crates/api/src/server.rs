@@ -36,11 +36,16 @@ const GRACE: Duration = Duration::from_secs(10);
 /// Serves until `stop`, and then finishes the requests under way.
 pub async fn serve(
     client: Client,
-    ApiSettings { entry, tls }: ApiSettings,
+    ApiSettings { entry, providers, tls }: ApiSettings,
     listener: TcpListener,
     stop: CancellationToken,
 ) {
-    let router = routes::router(Shared { client, entry, stopping: stop.clone() });
+    let router = routes::router(Shared {
+        client,
+        entry,
+        providers: providers.into(),
+        stopping: stop.clone(),
+    });
     let mut listener = Acceptor::new(listener, "api", Silence::at_first(IDLE));
     let connections = TaskTracker::new();
     while let Some(socket) = stop.run_until_cancelled(listener.accept()).await {

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderName};
-use ritmo_proto::{Budget, budget::Owner};
+use ritmo_proto::{Budget, Receipt, budget::Owner};
 use serde_json::Value;
 
 use crate::{Invalid, bounds, outcome::Answers};
@@ -16,6 +16,7 @@ mod instance;
 mod media;
 mod path;
 mod plan;
+mod receipts;
 mod scopes;
 mod sending;
 mod template;
@@ -29,6 +30,7 @@ pub use credential::Credential;
 pub use instance::Instance;
 use path::PathPlace;
 pub use plan::{BudgetPer, InFlight, Pacing, Plan};
+use receipts::ReceiptForm;
 pub use scopes::{SCOPE_HELD_FOR, Scope, ScopeConfig};
 use sending::Sending;
 use template::Template;
@@ -52,6 +54,7 @@ pub struct Provider {
     auth: Auth,
     instance_place: Option<PathPlace>,
     throttled_body: Template,
+    receipts: Vec<ReceiptForm>,
     sending: Option<Arc<Sending>>,
     pub(crate) probe: Option<ProbeConfig>,
 }
@@ -89,6 +92,10 @@ impl Provider {
         }
         let token_path = config.token_path.as_deref().or(send_path);
         let token_place = token_path.and_then(|it| PathPlace::of(path::TOKEN, it));
+        let receipts = config.receipts.or(built_in.receipts).unwrap_or_default();
+        for (place, form) in receipts.iter().enumerate() {
+            form.check().map_err(|fault| fault.within(&format!("receipts[{place}]")))?;
+        }
         let auth_header = config.auth_header.or(built_in.auth_header);
         let auth = Auth::new(auth_header, config.auth_scheme, token_place)?;
         scopes.iter().try_for_each(|it| it.check_key(&auth, token_path.unwrap_or_default()))?;
@@ -105,6 +112,7 @@ impl Provider {
             auth,
             instance_place: send_path.and_then(|it| PathPlace::of(path::INSTANCE, it)),
             throttled_body: Template::new("throttled_body", &throttled_body, &["{message}"])?,
+            receipts,
             sending,
             probe,
         })
@@ -146,6 +154,15 @@ impl Provider {
     /// The identity of the recipient in a caller's body, if that is shaped like this provider's send.
     pub fn recipient_in(&self, body: &Value) -> Option<String> {
         self.sending.as_ref()?.recipient_in(body)
+    }
+
+    pub fn has_receipts(&self) -> bool {
+        !self.receipts.is_empty()
+    }
+
+    /// What one of this provider's webhooks says.
+    pub fn receipts(&self, webhook: &Value) -> Vec<Receipt> {
+        self.receipts.iter().flat_map(|form| form.read(webhook)).collect()
     }
 
     /// The JSON body of a 429 in this provider's own shape.

@@ -9,6 +9,7 @@ mod keys;
 mod messages;
 mod opt_outs;
 mod orders;
+mod receipts;
 mod status;
 mod wait;
 
@@ -45,6 +46,7 @@ pub fn all() -> Routes {
         .merge(opt_outs::routes())
         .merge(status::routes())
         .merge(orders::routes())
+        .merge(receipts::routes())
         .merge(accounts::routes())
         .merge(keys::routes())
 }

@@ -39,6 +39,7 @@ pub struct ProviderConfig {
     pub body_shape: Option<BodyShape>,
     pub send: Option<SendConfig>,
     pub probe: Option<ProbeConfig>,
+    pub receipts: Option<Vec<super::receipts::ReceiptForm>>,
 }
 
 /// Which of the two bodies in Wappfy's documentation is sent.

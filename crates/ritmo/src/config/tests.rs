@@ -226,6 +226,16 @@ fn only_a_proxy_off_loopback_without_tls_is_warned_of() {
 }
 
 #[test]
+fn the_api_does_not_lend_its_certificate_to_everyone_on_the_machine() {
+    let entry = |toml: &str| load(toml, &[]).unwrap().api_entry();
+    let client = "client = { cert_file = 'c', key_file = 'k' }\n";
+    let mutual = "api.tls = { cert_file = 'c', key_file = 'k', client_ca_file = 'ca' }";
+    assert_eq!(entry(""), ritmo_api::Entry::Loopback);
+    assert_eq!(entry(client), ritmo_api::Entry::Key);
+    assert_eq!(entry(&[client, mutual].concat()), ritmo_api::Entry::Certificate);
+}
+
+#[test]
 fn other_coordinators_are_shown_a_configured_key() {
     let key = |urls: &str, roles: &str| {
         let toml = format!(

@@ -120,6 +120,7 @@ impl Running {
                 });
                 let settings = ApiSettings {
                     entry: config.api_entry(),
+                    providers: providers.clone(),
                     tls: config.api_listener().http_tls()?,
                 };
                 let (listener, _) = ports.bind(config.api_listener())?;

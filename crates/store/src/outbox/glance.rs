@@ -30,7 +30,7 @@ pub struct Glance {
     /// It is held, or halted for every token.
     pub is_stopped: bool,
     pub has_jobs: bool,
-    /// It has failed or unknown jobs.
+    /// It has failed or unknown jobs, or its webhook is failing.
     pub needs_a_person: bool,
     /// Jobs that are queued or being sent.
     pub open: u64,
