@@ -100,6 +100,13 @@ async fn a_fault_names_its_field_and_queues_nothing() {
     {
         assert_eq!(http.get(&format!("/v1/jobs?{query}")).await.1["errors"][0]["field"], field);
     }
+    for (query, body) in [("?btch=march", ""), ("", r#"{"btch": "march"}"#)] {
+        assert_eq!(http.post(&format!("/v1/accounts/shop/pause{query}"), body).await.0, 400);
+    }
+    assert_eq!(
+        proxy.metric("ritmo_api_requests_total", r#"{account}/pause",status="400""#).await,
+        2.0
+    );
     assert_eq!(http.post(MESSAGES, " ".repeat(5 << 20)).await.0, 413);
     assert_eq!(http.post("/v1/accounts/nobody/messages", message("a")).await.0, 404);
     assert_eq!((http.get(MESSAGES).await.0, http.get("/v2").await.0), (405, 404));

@@ -64,7 +64,7 @@ async fn an_account_is_added_rotated_and_removed_over_http_while_another_sends_o
 
     assert_eq!(http.call("PUT", "/v1/accounts/shop", &new).await.0, 409);
     assert_eq!(http.call("DELETE", "/v1/accounts/shop", "").await.0, 409);
-    assert_eq!(http.get("/v1/accounts?page_size=1").await.1["next_page_token"], "clinic");
+    assert_eq!(http.get("/v1/accounts?limit=1").await.1["next_page_token"], "clinic");
     assert_eq!(http.call("DELETE", path, "").await.0, 200);
     assert_eq!((http.get(path).await.0, send("removed").await), (404, (false, Vec::new())));
     let jobs = http.get("/v1/jobs?account=clinic").await.1;

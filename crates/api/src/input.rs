@@ -132,7 +132,6 @@ fn without_the_value(said: &str) -> String {
         Some("a sequence") => "must be a list".into(),
         Some("a map") => "must be a JSON object".into(),
         Some("u32" | "u64") => "must be a whole number".into(),
-        Some("a nonzero u32") => "must be at least 1".into(),
         Some("f64") => "must be a number".into(),
         Some(expected) => format!("must be {expected}"),
         // The first is how a query's numbers fail.

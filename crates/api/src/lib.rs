@@ -6,6 +6,7 @@
 pub mod documents;
 mod guard;
 mod input;
+mod metrics;
 mod problem;
 mod relay;
 mod routes;
@@ -19,7 +20,7 @@ use ritmo_client::Client;
 use ritmo_core::Providers;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::{guard::Entry, server::serve, spec::openapi};
+pub use crate::{guard::Entry, metrics::RequestCounts, server::serve, spec::openapi};
 
 /// What the API takes from the config.
 #[derive(Debug, Clone)]

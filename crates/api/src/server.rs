@@ -21,7 +21,7 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use crate::{ApiSettings, Shared, routes};
+use crate::{ApiSettings, RequestCounts, Shared, routes};
 
 /// The limit on the head of a request.
 const HEAD_BYTES: usize = 64 * 1024;
@@ -37,15 +37,12 @@ const GRACE: Duration = Duration::from_secs(10);
 pub async fn serve(
     client: Client,
     ApiSettings { entry, providers, tls }: ApiSettings,
+    requests: RequestCounts,
     listener: TcpListener,
     stop: CancellationToken,
 ) {
-    let router = routes::router(Shared {
-        client,
-        entry,
-        providers: providers.into(),
-        stopping: stop.clone(),
-    });
+    let shared = Shared { client, entry, providers: providers.into(), stopping: stop.clone() };
+    let router = routes::router(shared, requests);
     let mut listener = Acceptor::new(listener, "api", Silence::at_first(IDLE));
     let connections = TaskTracker::new();
     while let Some(socket) = stop.run_until_cancelled(listener.accept()).await {

@@ -1,9 +1,11 @@
 //! The OpenAPI document, which is made from the routes themselves.
 
+use http::Method;
 use utoipa::{
     OpenApi,
     openapi::{
-        self, Content, Ref, ResponseBuilder,
+        self, Content, PathItem, Ref, ResponseBuilder,
+        path::Operation,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -31,9 +33,7 @@ pub fn openapi() -> openapi::OpenApi {
         ("5XX", "Ritmo cannot serve the request now."),
     ];
     for path in spec.paths.paths.values_mut() {
-        let operations =
-            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
-        for operation in operations.into_iter().flatten() {
+        for (_, operation) in operations(path) {
             for (statuses, description) in errors {
                 let content = Content::new(Some(Ref::from_schema_name("Problem")));
                 let response = ResponseBuilder::new()
@@ -44,4 +44,15 @@ pub fn openapi() -> openapi::OpenApi {
         }
     }
     spec
+}
+
+pub fn operations(path: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
+    let all = [
+        (Method::GET, &mut path.get),
+        (Method::POST, &mut path.post),
+        (Method::PUT, &mut path.put),
+        (Method::PATCH, &mut path.patch),
+        (Method::DELETE, &mut path.delete),
+    ];
+    all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }

@@ -63,8 +63,8 @@ impl From<ListAccountsResponse> for AccountPage {
 #[serde(deny_unknown_fields)]
 pub(crate) struct AccountQuery {
     /// Up to 1,000, which is the default.
-    #[param(nullable = false)]
-    pub page_size: Option<u32>,
+    #[param(minimum = 1, maximum = 1000)]
+    pub limit: Option<u32>,
     /// `next_page_token` of the page before.
     #[param(nullable = false, min_length = 1)]
     pub page_token: Option<String>,

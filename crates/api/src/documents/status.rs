@@ -1,7 +1,6 @@
 //! How accounts and Redis are doing.
 
-use std::num::NonZeroU32;
-
+use ritmo_core::Invalid;
 use ritmo_proto::{AccountStatus, AccountTotals, Finding, Severity, StatusRequest, StatusResponse};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -20,19 +19,22 @@ pub(crate) struct StatusQuery {
     /// Only this account.
     account: Option<String>,
     /// The most to list. The default is 100.
-    #[param(value_type = Option<u32>, minimum = 1)]
-    limit: Option<NonZeroU32>,
+    #[param(minimum = 1)]
+    limit: Option<i32>,
     /// Lists the most throttled and the busiest budgets of the fleet, in place of accounts.
     budgets: Option<bool>,
 }
 
-impl From<StatusQuery> for StatusRequest {
-    fn from(query: StatusQuery) -> Self {
-        Self {
+impl TryFrom<StatusQuery> for StatusRequest {
+    type Error = Invalid;
+
+    fn try_from(query: StatusQuery) -> Result<Self, Invalid> {
+        let limit = u32::try_from(query.limit.unwrap_or(100)).ok().filter(|limit| *limit > 0);
+        Ok(Self {
             account: query.account.unwrap_or_default(),
-            limit: query.limit.map_or(100, u32::from),
+            limit: limit.ok_or_else(|| Invalid::new("limit", "must be at least 1"))?,
             budgets: query.budgets.unwrap_or_default(),
-        }
+        })
     }
 }
 

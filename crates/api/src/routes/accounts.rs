@@ -33,7 +33,7 @@ async fn list_accounts(
     Query(query): Query<AccountQuery>,
 ) -> Result<Json<AccountPage>, Problem> {
     let request = &ListAccountsRequest {
-        page_size: query.page_size.unwrap_or_default(),
+        page_size: crate::input::page_size(query.limit)?,
         page_token: query.page_token.unwrap_or_default(),
     };
     let page = relay.accounts(|mut it| async move { it.list_accounts(request.clone()).await });

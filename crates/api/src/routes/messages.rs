@@ -90,8 +90,15 @@ fn read(account: String, mut body: Map<String, Value>) -> Result<EnqueueRequest,
         (_, Some(stray)) => {
             return Err(Invalid::new(stray, "is not a known field beside messages"));
         }
-        (Some(Value::Array(messages)), None) if !messages.is_empty() => messages,
-        _ => return Err(Invalid::new("messages", "must be a list of at least one message")),
+        (Some(Value::Array(messages)), None) if (1..=bounds::PAGE).contains(&messages.len()) => {
+            messages
+        }
+        _ => {
+            return Err(Invalid::new(
+                "messages",
+                format!("must be a list of 1 to {} messages", bounds::PAGE),
+            ));
+        }
     };
     let messages = messages.into_iter().enumerate().map(|(place, message)| {
         let field = || format!("messages[{place}]");

@@ -11,15 +11,16 @@ mod opt_outs;
 mod orders;
 mod receipts;
 mod status;
+mod strays;
 mod wait;
 
 use std::sync::LazyLock;
 
 use axum::{
     Json, Router,
-    extract::{MatchedPath, Request},
+    extract::{MatchedPath, Request, State},
     middleware::{self, Next},
-    response::Response,
+    response::{IntoResponse, Response},
     routing::get,
 };
 use http::{
@@ -31,7 +32,7 @@ use tracing::{Instrument, field::Empty};
 use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::{Shared, problem::Problem, spec};
+use crate::{RequestCounts, Shared, problem::Problem, spec};
 
 type Routes = OpenApiRouter<Shared>;
 
@@ -51,7 +52,7 @@ pub fn all() -> Routes {
         .merge(keys::routes())
 }
 
-pub fn router(shared: Shared) -> Router {
+pub fn router(shared: Shared, requests: RequestCounts) -> Router {
     static SPEC: LazyLock<OpenApi> = LazyLock::new(spec::openapi);
     let no_route = "there is no such route; /openapi.json lists them";
     let no_method = "this route does not take that method";
@@ -61,13 +62,14 @@ pub fn router(shared: Shared) -> Router {
         .method_not_allowed_fallback(async move || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "no_route", no_method)
         })
-        .layer(middleware::from_fn(answer))
+        .layer(middleware::from_fn_with_state(requests, answer))
         .with_state(shared)
 }
 
 /// Runs a request in its span, which names the route: a path may hold a secret or a number.
-async fn answer(request: Request, next: Next) -> Response {
-    let route = request.extensions().get().map_or("", MatchedPath::as_str);
+async fn answer(State(requests): State<RequestCounts>, request: Request, next: Next) -> Response {
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let route = matched.as_ref().map_or("", MatchedPath::as_str);
     let span = tracing::info_span!(
         "api",
         otel.name = format_args!("{} {route}", request.method()),
@@ -80,7 +82,11 @@ async fn answer(request: Request, next: Next) -> Response {
     if let Some(parent) = request.headers().get(trace::HEADER).and_then(|it| it.to_str().ok()) {
         trace::set_parent(&span, parent);
     }
-    let mut response = next.run(request).instrument(span.clone()).await;
+    let mut response = match strays::refuse(route, &request) {
+        Ok(()) => next.run(request).instrument(span.clone()).await,
+        Err(stray) => Problem::from(stray).into_response(),
+    };
+    requests.add(route, response.status());
     span.record("http.response.status_code", i64::from(response.status().as_u16()));
     if response.status().is_server_error() {
         span.record("otel.status_code", "ERROR");

@@ -20,8 +20,7 @@ type OrderResult = Result<Json<Ordered>, Problem>;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 struct BudgetPath {
-    /// As `status` shows it: `PROVIDER:n:NAME`, `PROVIDER:anonymous`, or `PROVIDER:t:` and the first
-    /// 32 digits of a token's SHA-256.
+    /// As `status` shows it, such as `PROVIDER:n:NAME`, or `PROVIDER:t:` and 32 hex digits.
     #[param(example = "zapster:anonymous")]
     id: String,
 }

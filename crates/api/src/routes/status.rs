@@ -23,7 +23,7 @@ async fn get_status(
     relay: Relay,
     Query(query): Query<StatusQuery>,
 ) -> Result<Json<StatusDocument>, Problem> {
-    let request = &StatusRequest::from(query);
+    let request = &StatusRequest::try_from(query)?;
     let response = relay.admin(|mut admin| async move { admin.status(request.clone()).await });
     Ok(Json(response.await?.get_ref().into()))
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Result, anyhow};
 use prometheus_client::registry::Registry;
-use ritmo_api::ApiSettings;
+use ritmo_api::{ApiSettings, RequestCounts};
 use ritmo_client::Client;
 use ritmo_coordinator::{Coordinator, Settings};
 use ritmo_core::{
@@ -127,6 +127,7 @@ impl Running {
                 let api = ritmo_api::serve(
                     client.clone(),
                     settings,
+                    RequestCounts::new(&mut registry),
                     listener,
                     running.senders.stop.clone(),
                 );
