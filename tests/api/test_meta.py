@@ -3,21 +3,20 @@
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from queue import Queue
+from typing import Any
 
 from conftest import call
-from pywa import WhatsApp
+from pywa.client import WhatsApp
 from pywa.errors import MessageUndeliverable
-from pywa.types import MessageStatus
+from pywa.handlers import MessageStatusHandler
+from pywa.types.message_status import MessageStatus
 
 
 def test_pywa_reads_each_status(sandbox: str) -> None:
     # With no token it can call nobody.
     client = WhatsApp(phone_id="100", server=None, verify_token="any", validate_updates=False)
-    statuses: Queue[MessageStatus] = Queue()
-
-    @client.on_message_status
-    def keep(_: WhatsApp, status: MessageStatus) -> None:
-        statuses.put(status)
+    statuses: Queue[MessageStatus[Any]] = Queue()
+    client.add_handlers(MessageStatusHandler(lambda _, status: statuses.put(status)))
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
