@@ -107,19 +107,19 @@ export const scenarios = [
 
 /** These kill coordinators, so they come last and in turn. */
 export const outages = [
-  scenario('a waiting call moves to another coordinator when its own is killed', '', async ({ call, provider, fleet }) => {
+  ...['SIGKILL', 'SIGSTOP'].map((signal) => scenario(`a waiting call moves to another coordinator when its own gets ${signal}`, '', async ({ call, provider, fleet }) => {
     await call('before', { provider: 'slow' })
-    const waiting = call('during', { provider: 'slow' })
+    const waiting = call(signal, { provider: 'slow' })
     const hasWaiter = async (server) => /^ritmo_waiters 1$/m.test(await (await fetch(`${await server.urlOf('telemetry')}/metrics`)).text())
     const own = await until('the waiter', async () => {
       const found = await Promise.all(fleet.coordinators.map(hasWaiter))
       return fleet.coordinators[found.indexOf(true)]
     })
-    await own.stop()
+    own.child.kill(signal)
     assert.deepEqual(await waiting, SENT)
-    assert.equal(provider.arrivals('during').length, 1)
+    assert.equal(provider.arrivals(signal).length, 1)
     await fleet.restart(own)
-  }),
+  })),
 
   scenario('events come once and in order while each coordinator is killed', 'outbox', async ({ driver, fleet }) => {
     const { events: [first] } = await driver.run('events', { account: 'a0', after: '', count: 1 })
