@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let (provider, headers) = (providers.get("acme").unwrap(), &HeaderMap::new());
     let read = |body| provider.answers.read(HttpAnswer { status, headers, body });
     let (whole, bare) = (read(body.as_bytes()), read(b""));
-    assert!(provider.answers.may_throttle(status) || whole.outcome != Outcome::Throttled);
+    assert!(provider.answers.may_steer(status) || whole.outcome != Outcome::Throttled);
     assert!(provider.answers.needs_body(status) || whole.outcome == bare.outcome);
     assert!(provider.answers.needs_body(status) || whole.wait == bare.wait);
     for kept in [whole.code, whole.message_id] {
