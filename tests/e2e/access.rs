@@ -16,7 +16,7 @@ use tonic::{
 
 use crate::harness::{ACCOUNT, Api, Fleet, Server, ask, code, eventually, message, messages};
 
-const ROLES: [&str; 5] = ["permits", "enqueue", "worker", "metrics", "admin"];
+const ROLES: [&str; 6] = ["permits", "enqueue", "read", "worker", "metrics", "admin"];
 
 fn key(name: &str) -> String {
     format!("{name}-key-0123456789abcdef0123456789abcdef")
@@ -27,7 +27,7 @@ fn add_key(fleet: &mut Fleet, name: &str, roles: &str) {
     fleet.set(&format!("auth.keys.{name}.roles"), roles);
 }
 
-/// Makes every call of the API, and gives each one's name, the role that it needs, and its code.
+/// Makes every call of the API, and gives each one's name, the roles that allow it, and its code.
 async fn every_call(api: &Api) -> Vec<(&'static str, &'static str, Code)> {
     let (mut permits, mut outbox, mut admin) = (api.permits(), api.outbox(), api.admin());
     let exchange = stream::iter([ExchangeRequest::default()]);
@@ -37,14 +37,14 @@ async fn every_call(api: &Api) -> Vec<(&'static str, &'static str, Code)> {
         ("Report", "permits", code(permits.report(ReportRequest::default()).await)),
         ("Exchange", "permits", code(permits.exchange(exchange).await)),
         ("Enqueue", "enqueue", code(api.try_enqueue(ACCOUNT, "", messages(0..1)).await)),
-        ("Get", "enqueue", code(api.try_job("shop-1").await)),
-        ("Watch", "enqueue", code(outbox.watch(WatchRequest::default()).await)),
-        ("Status of one", "enqueue", code(api.try_status(ACCOUNT).await)),
+        ("Get", "enqueue read", code(api.try_job("shop-1").await)),
+        ("Watch", "enqueue read", code(outbox.watch(WatchRequest::default()).await)),
+        ("Status of one", "enqueue read", code(api.try_status(ACCOUNT).await)),
         ("Work", "worker", code(outbox.work(work).await)),
-        ("List", "admin", code(outbox.list(ListRequest::default()).await)),
+        ("List", "read", code(outbox.list(ListRequest::default()).await)),
         ("Retry", "admin", code(outbox.retry(RetryRequest::default()).await)),
         ("Cancel", "admin", code(outbox.cancel(CancelRequest::default()).await)),
-        ("Status of all", "admin", code(admin.status(StatusRequest::default()).await)),
+        ("Status of all", "read", code(admin.status(StatusRequest::default()).await)),
         ("Pause", "admin", code(admin.pause(PauseRequest::default()).await)),
         ("Resume", "admin", code(admin.resume(ResumeRequest::default()).await)),
         ("SetLimit", "admin", code(admin.set_limit(SetLimitRequest::default()).await)),
@@ -67,7 +67,7 @@ async fn each_call_needs_a_key_with_its_role() {
     for role in ROLES {
         for (call, needs, code) in every_call(&api.with_key(&key(role))).await {
             assert_ne!(code, Code::Unauthenticated, "{call} as {role}");
-            let allowed = role == needs || role == "admin";
+            let allowed = needs.contains(role) || role == "admin";
             assert_eq!(code != Code::PermissionDenied, allowed, "{call} as {role}: {code:?}");
         }
     }

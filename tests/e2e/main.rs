@@ -16,6 +16,7 @@ mod campaigns;
 mod chaos;
 mod commands;
 mod config;
+mod confinement;
 mod crashes;
 mod demo;
 mod descriptors;

@@ -7,7 +7,9 @@ use ritmo_testkit::{RedisSet, Topology};
 use serde_json::json;
 use tonic::Code;
 
-use crate::harness::{ACCOUNT, Fleet, Launcher, Server, code, eventually, message, messages};
+use crate::harness::{
+    ACCOUNT, Fleet, Launcher, Receiver, Server, code, eventually, message, messages,
+};
 
 /// Gives the workers that start later these sealing keys, each named by a letter.
 pub fn seal_with(launcher: &mut Launcher, letters: &str) {
@@ -95,6 +97,9 @@ async fn removing_asks_about_open_jobs_and_a_purge_leaves_no_key_and_a_free_name
         };
         add(&fleet, name, "clinic-token").await;
         add(&fleet, "clonic", "clonic-token").await;
+        let receiver = Receiver::start().await;
+        receiver.subscribe(&api, name).await;
+        receiver.answer(Some(500));
         let kept = api.try_enqueue("clonic", "", messages(0..1)).await.unwrap();
         api.try_enqueue(name, "batch", messages(1..4)).await.unwrap();
         api.drained(name).await;
@@ -162,7 +167,8 @@ async fn an_account_that_no_config_names_takes_no_message_but_one_whose_workers_
     }
     coordinator.restart().await;
     eventually("shop is refused", async || takes(ACCOUNT).await == Some(false)).await;
-    api.try_status(ACCOUNT).await.unwrap();
+    let listed = fleet.run(&["accounts", "list", "--json"]).await.json();
+    assert_eq!(listed["accounts"][1]["abandoned"], true, "{listed}");
 }
 
 #[tokio::test]

@@ -30,6 +30,10 @@ fn escaped(name: &str) -> String {
     name.replace('\\', r"\\").replace('"', "\\\"")
 }
 
+fn attempt_labels(account: &str, outcome: Outcome) -> Labels {
+    labels([("account", &escaped(account)), ("outcome", &outcome.word())])
+}
+
 pub struct Metrics {
     permits: Counters,
     refusals: Counters,
@@ -121,9 +125,13 @@ impl Metrics {
     }
 
     pub fn attempt(&self, account: &str, outcome: Outcome) {
-        self.attempts
-            .get_or_create(&labels([("account", &escaped(account)), ("outcome", &outcome.word())]))
-            .inc();
+        self.attempts.get_or_create(&attempt_labels(account, outcome)).inc();
+    }
+
+    /// Ends the series of an account that has been purged.
+    pub fn forget(&self, account: &str) {
+        let outcomes = (0..).map_while(|number| Outcome::try_from(number).ok());
+        outcomes.for_each(|outcome| _ = self.attempts.remove(&attempt_labels(account, outcome)));
     }
 
     /// Replaces the fleet-wide gauges. Those of an account that Redis does not answer for vanish

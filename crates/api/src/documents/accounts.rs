@@ -23,11 +23,14 @@ pub struct AccountDocument {
     token_fingerprint: String,
     /// For a stored account, the public key that its token is sealed to.
     sealing_key: String,
+    /// It came from a config that no longer names it, so it takes no new message.
+    abandoned: bool,
 }
 
 impl From<AccountRecord> for AccountDocument {
     fn from(record: AccountRecord) -> Self {
-        let AccountRecord { account, settings, stored, token_fingerprint, sealing_key } = record;
+        let AccountRecord { account, settings, stored, token_fingerprint, sealing_key, abandoned } =
+            record;
         let ritmo_proto::AccountSettings { provider, instance, budget, bulk_gap } =
             settings.unwrap_or_default();
         Self {
@@ -39,6 +42,7 @@ impl From<AccountRecord> for AccountDocument {
             stored,
             token_fingerprint,
             sealing_key,
+            abandoned,
         }
     }
 }

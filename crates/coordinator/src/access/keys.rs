@@ -39,19 +39,19 @@ impl ApiKeys for Gate {
         self.call(("ApiKeys", "RemoveKey"), Need::Manage, request, remove).await
     }
 
+    /// It has no span, since every proxy asks once a second.
     async fn verify_key(
         &self,
         request: Request<VerifyKeyRequest>,
     ) -> Result<Response<VerifyKeyResponse>, Status> {
-        self.call(("ApiKeys", "VerifyKey"), Need::Key, request, async |caller, request| {
-            if request.budget.is_some() {
-                caller.rights.allow(Need::Permits)?;
-                caller.budgets_loaded().await?;
-                caller.budget(request.budget.as_ref())?;
-            }
-            Ok(VerifyKeyResponse { key: Some(caller.rights().into()) })
-        })
-        .await
+        let budget = request.get_ref().budget.as_ref();
+        let need = if budget.is_some() { Need::Permits } else { Need::Key };
+        let caller = self.caller(request.metadata(), need).await?;
+        if budget.is_some() {
+            caller.budgets_loaded().await?;
+            caller.budget(budget)?;
+        }
+        Ok(Response::new(VerifyKeyResponse { key: Some(caller.rights().into()) }))
     }
 }
 

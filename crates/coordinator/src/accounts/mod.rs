@@ -83,7 +83,11 @@ impl Accounts for Gate {
 async fn record(account: &AllowedAccount) -> Result<Option<AccountRecord>, Fault> {
     let (directory, name) = (&account.coordinator().directory, account.name());
     let found = directory.account(name).await?;
-    Ok((!found.is_removed() || directory.is_configured(name)).then(|| found.record(name)))
+    if found.is_removed() && !directory.is_configured(name) {
+        return Ok(None);
+    }
+    let abandoned = matches!(account.admit_messages().await, Err(Fault::NotFound(_)));
+    Ok(Some(AccountRecord { abandoned, ..found.record(name) }))
 }
 
 /// A page token is the name of the account to go on after.

@@ -117,21 +117,19 @@ impl Coordinator {
             if keys {
                 self.keyring.end_revoked_streams();
             }
-            let gone = accounts.iter().filter(|account| !self.directory.knows(account));
-            for account in gone {
-                self.store.outbox(account).forget_mark();
-                self.restart_feed(account);
+            for stream in self.stored_streams.all() {
+                accounts.iter().for_each(|account| stream.follow(self, account));
+            }
+            for purged in accounts.iter().filter(|account| !self.directory.knows(account)) {
+                self.store.outbox(purged).forget_mark();
+                self.metrics.forget(purged);
+                self.restart_feed(purged);
             }
             if everything {
                 accounts.extend(self.directory.accounts());
             }
-            let streams = self.stored_streams.all();
-            for account in &accounts {
-                streams.iter().for_each(|stream| stream.follow(self, account));
-                // Every account has a dispatcher, workers or not, since that also does its upkeep.
-                self.dispatcher(account).send(Event::Reconsider);
-            }
-            drop(streams);
+            // Every account has a dispatcher, workers or not, since that also does its upkeep.
+            accounts.iter().for_each(|account| self.dispatcher(account).send(Event::Reconsider));
             tokio::time::sleep(CHANGES_GATHER).await;
             if changes.changed().await.is_err() {
                 std::future::pending().await

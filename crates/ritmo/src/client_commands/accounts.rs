@@ -140,7 +140,11 @@ async fn list(client: &Client, out: &Output) -> Result<()> {
     }
     let row = |record: &AccountRecord| {
         let settings = record.settings.clone().unwrap_or_default();
-        let from = if record.stored { "stored" } else { "config" };
+        let from = match record {
+            AccountRecord { stored: true, .. } => "stored",
+            AccountRecord { abandoned: true, .. } => "abandoned",
+            _ => "config",
+        };
         [record.account.clone(), from.into(), settings.provider, settings.instance]
     };
     let head = ["ACCOUNT", "FROM", "PROVIDER", "INSTANCE"].map(String::from);

@@ -87,6 +87,7 @@ impl Account {
             stored: self.stored().is_some(),
             token_fingerprint: token.fingerprint,
             sealing_key: token.sealing_key,
+            abandoned: false,
         }
     }
 }

@@ -145,8 +145,9 @@ impl Registry {
         loop {
             let (newest, changes) = changes_since(primary, contents.version).await?;
             if newest == contents.version {
-                let old = std::mem::replace(&mut *self.0.contents.write(), contents);
-                self.0.touched.lock().note_reload(&old);
+                let mut copy = self.0.contents.write();
+                self.0.touched.lock().note_reload(&copy, &contents);
+                *copy = contents;
                 self.0.changes.send_modify(|count| *count += 1);
                 return Ok(());
             }

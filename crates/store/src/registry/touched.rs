@@ -10,17 +10,17 @@ pub struct Touched {
     /// The accounts whose records or tokens have changed.
     pub accounts: BTreeSet<String>,
     pub keys: bool,
-    /// Anything may have changed for anyone: the copy has been read afresh, or an order given or moved.
+    /// Any account's orders may have changed: the copy has been read afresh, or an order given or moved.
     pub everything: bool,
 }
 
 impl Touched {
-    /// Notes that `old` has been replaced whole.
-    pub(super) fn note_reload(&mut self, old: &Contents) {
-        let stored = old
-            .account_names()
-            .filter(|it| old.account(it).is_some_and(|it| it.stored().is_some()));
-        self.accounts.extend(stored.cloned());
+    /// Notes that the whole copy is about to be replaced.
+    pub(super) fn note_reload(&mut self, old: &Contents, new: &Contents) {
+        let stored = |contents: &Contents, name: &str| contents.account(name)?.stored().map(drop);
+        let names = old.account_names().chain(new.account_names());
+        let names = names.filter(|name| stored(old, name).or(stored(new, name)).is_some());
+        self.accounts.extend(names.cloned());
         (self.everything, self.keys) = (true, true);
     }
 
