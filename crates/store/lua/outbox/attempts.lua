@@ -44,9 +44,11 @@ function attempts.of(job)
 end
 
 local function store(job, list)
-  local packed = ''
-  for i = math.max(1, #list - KEPT + 1), #list do packed = packed .. attempts.pack(list[i]) end
-  job.attempts = packed
+  local packed
+  for i = math.max(1, #list - KEPT + 1), #list do
+    packed = packed and packed .. attempts.pack(list[i]) or attempts.pack(list[i])
+  end
+  job.attempts = packed or ''
 end
 
 -- A blank attempt, which the caller may use for many jobs.

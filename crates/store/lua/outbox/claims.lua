@@ -66,17 +66,18 @@ local function start_attempt(outbox, claim, job, best, closes)
   local attempt, record = claim.attempt, outbox.record
   local ends = job.expires > 0 and math.min(job.expires, closes or job.expires) or closes
   attempt.id = claim.id .. '.' .. writes.digits(#claim.jobs + 1)
-  claim.jobs[#claim.jobs + 1] = {
-    job = job.id, attempt = attempt.id, rank = best, body = false,
-    traceparent = job.trace ~= '' and job.trace or nil,
-    waited = job.trace ~= '' and outbox.now - math.max(job.due, job.updated) or nil,
-    starts_gap = job.rank == BULK and claim.bulk_gap > 0 or nil,
-    wait = job.rank == BULK and record.bulk_at > outbox.now and record.bulk_at - outbox.now or nil,
-    expires_in = ends and ends - outbox.now,
-  }
+  -- Lua makes room even for a field that is nil, so the rare ones come after.
+  local claimed = { job = job.id, attempt = attempt.id, rank = best, body = false }
+  claim.jobs[#claim.jobs + 1] = claimed
+  if job.trace ~= '' then
+    claimed.traceparent, claimed.waited = job.trace, outbox.now - math.max(job.due, job.updated)
+  end
+  if job.rank == BULK and record.bulk_at > outbox.now then claimed.wait = record.bulk_at - outbox.now end
+  if ends then claimed.expires_in = ends - outbox.now end
   attempts.add(job, attempt)
   if job.expires > 0 then gather(outbox, 'ZREM', keys.expiry(outbox), job.id) end
   if job.rank == BULK and claim.bulk_gap > 0 then
+    claimed.starts_gap = true
     -- The gap counts from the hand-over, which the coordinator tells unless it dies first.
     record.bulk_from, record.bulk_gap, record.bulk_before = outbox.now, claim.bulk_gap, record.bulk_at
     record.bulk_at = math.max(outbox.now, record.bulk_at) + constants.LONGEST_AHEAD + claim.bulk_gap

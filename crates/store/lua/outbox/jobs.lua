@@ -6,7 +6,7 @@ local writes = require('outbox.writes')
 
 local jobs = {}
 
-local gather = writes.gather
+local gather, QUEUED, SENDING = writes.gather, state.QUEUED, state.SENDING
 
 -- The states that go after the retention. Failed and unknown jobs wait for a person.
 jobs.FINISHED = { [state.SENT] = true, [state.CANCELLED] = true, [state.EXPIRED] = true }
@@ -95,11 +95,6 @@ function jobs.pack_saved(outbox, strings)
   end
 end
 
--- A claim leaves a job in the index of the queued, which saves a third of the writes to indexes.
-function jobs.index_of(its_state)
-  return its_state == state.SENDING and state.QUEUED or its_state
-end
-
 local function count_sending(outbox, job, change)
   local sending = outbox.record.sending
   local count = (sending[job.batch] or 0) + change
@@ -113,9 +108,16 @@ local function unindex(outbox, job, index)
 end
 
 function jobs.set_state(outbox, job, new)
-  local from, to = jobs.index_of(job.state), jobs.index_of(new)
-  if job.state == state.SENDING then count_sending(outbox, job, -1) end
-  if new == state.SENDING then count_sending(outbox, job, 1) end
+  local from, to = job.state, new
+  -- A claim leaves a job in the index of the queued, which saves a third of the writes to indexes.
+  if from == SENDING then
+    from = QUEUED
+    count_sending(outbox, job, -1)
+  end
+  if to == SENDING then
+    to = QUEUED
+    count_sending(outbox, job, 1)
+  end
   if from ~= to then
     if from then unindex(outbox, job, from) end
     gather(outbox, 'ZADD', keys.state(outbox, to), job.id, job.id)

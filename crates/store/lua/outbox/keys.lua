@@ -44,7 +44,8 @@ keys.state = by_number('state') -- jobs by id; those being sent stay among the q
 keys.ended = by_number('ended') -- jobs that go after the retention, by when they ended
 
 keys.lines = one('lines') -- hash: a rank and a recipient to the last job of that line
-keys.due = by_number('due') -- jobs that stand in a line, by when they joined it
+keys.due = by_number('due') -- the moments at which the jobs that stand in a line joined it
+keys.due_counts = by_number('due_counts') -- hash: each of those moments to how many did
 keys.ready = by_number('ready') -- the claimable heads of lines, by id
 keys.turns = by_number('turns') -- batches with ready jobs, by whose turn it is
 keys.delayed = by_number('delayed') -- jobs that wait for `not_before` or a backoff, by its end; then suspects

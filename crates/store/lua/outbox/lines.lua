@@ -1,6 +1,7 @@
 -- A job that is due stands in the line of its recipient and priority until it ends, so that one
 -- person's messages go in order. A line is a list that is linked through its jobs.
 
+local due = require('outbox.due')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local writes = require('outbox.writes')
@@ -82,14 +83,14 @@ function lines.join(outbox, job, since)
   job.due = since or outbox.now
   tie(outbox, neighbour(outbox, outbox.lasts[name]), job)
   set_last(outbox, name, job.id)
-  writes.gather(outbox, 'ZADD', keys.due(outbox, job.rank), since and writes.digits(since) or outbox.now_digits, job.id)
+  due.count(outbox, job, 1)
 end
 
 -- Returns the job that this leaves at the head of the line, if it was not there before.
 function lines.leave(outbox, job)
   local before, after = job.before, job.after
+  due.count(outbox, job, -1)
   job.due, job.before, job.after = 0, '', ''
-  writes.gather(outbox, 'ZREM', keys.due(outbox, job.rank), job.id)
   if after == '' then set_last(outbox, name_of(job), before) end
   if before == '' and after == '' then return end
   local front, back = neighbour(outbox, before), neighbour(outbox, after)

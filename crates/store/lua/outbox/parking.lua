@@ -4,6 +4,7 @@
 -- the jobs of other batches overtake its jobs in their lines.
 
 local constants = require('constants')
+local due = require('outbox.due')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local lines = require('outbox.lines')
@@ -95,13 +96,11 @@ end
 -- Since when the longest-waiting job of a rank has been due, if there is one. While any batch is parked,
 -- only the first job of each batch that is next in turn counts.
 function parking.due_since(outbox, rank)
-  local due, since = keys.due(outbox, rank), nil
-  if call(outbox, 'EXISTS', keys.parked(outbox, rank)) == 0 then
-    return call(outbox, 'ZRANGE', due, '0', '0', 'WITHSCORES')[2]
-  end
+  if call(outbox, 'EXISTS', keys.parked(outbox, rank)) == 0 then return due.since(outbox, rank) end
+  local since
   for _, batch in ipairs(call(outbox, 'ZRANGE', keys.turns(outbox, rank), '0', '9')) do
     local first = call(outbox, 'ZRANGE', keys.ready(outbox, rank, batch), '0', '0')[1]
-    since = math.min(since or outbox.now, call(outbox, 'ZSCORE', due, first))
+    since = math.min(since or outbox.now, jobs.load(outbox, first).due)
   end
   return since
 end

@@ -7,6 +7,7 @@
 -- alone, or that it `needs_upgrade`.
 
 local constants = require('constants')
+local due = require('outbox.due')
 local events = require('outbox.events')
 local format_1 = require('outbox.format_1')
 local jobs = require('outbox.jobs')
@@ -23,6 +24,7 @@ local function new_record(now)
     last_id = now, -- ids start from the clock, so that one from before a wipe names no later job
     turn = 0, -- orders the batches
     ready = { 0, 0, 0 }, -- claimable jobs, by rank
+    due = { 0, 0, 0 }, -- jobs that stand in a line, by rank
     sending = {}, -- how many jobs are being sent, by batch
     skipped = 0, -- normal jobs claimed while a bulk one waited
     bulk_from = 0, bulk_gap = 0, bulk_at = 0, -- the claim that began `bulk_gap`, its length, and its end
@@ -45,6 +47,7 @@ local function open(key, now)
     key = key, now = now, now_digits = writes.digits(now), record = record, is_new = not stored,
     was_ready = { unpack(record.ready) },
     loaded = {}, saved = {}, lasts = {}, names = {}, gathered = {}, strings = {}, lost = {},
+    due_changes = { {}, {}, {} }, -- see `outbox.due`
     lead = 0, -- how long before the end of `bulk_gap` a bulk job is offered
     changed = false, -- whether anything is to be written
     news = false, -- whether other coordinators should look again
@@ -55,6 +58,7 @@ end
 local function commit(outbox, request)
   local strings, ready = outbox.strings, outbox.record.ready
   jobs.pack_saved(outbox, strings)
+  due.write(outbox)
   writes.send_all(outbox)
   -- Those who follow an outbox before it exists have had nowhere to say so.
   local is_followed = events.write(outbox) or outbox.is_new

@@ -19,13 +19,16 @@ end
 -- Adds one or two arguments to a command that takes any number of them.
 function writes.gather(outbox, verb, key, first, second)
   local command = outbox.gathered[key]
-  local size = command and #command
-  if command and command[1] == verb and size < MOST_ARGUMENTS then
-    command[size + 1], command[size + 2] = first, second
-  else
-    if command then send(outbox, key) end
-    outbox.gathered[key] = { verb, key, first, second }
+  if command then
+    local size = #command
+    if command[1] == verb and size < MOST_ARGUMENTS then
+      command[size + 1] = first
+      if second then command[size + 2] = second end
+      return
+    end
+    send(outbox, key)
   end
+  outbox.gathered[key] = { verb, key, first, second }
 end
 
 function writes.is_gathering(outbox, verb, key)

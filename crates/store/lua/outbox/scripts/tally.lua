@@ -30,9 +30,8 @@ local function sent_since(outbox, time)
 end
 
 return script.of(function(outbox, request)
-  local due, offers, oldest, lately = {}, {}, outbox.now, outbox.now - request.lately
+  local due, offers, oldest, lately = outbox.record.due, {}, outbox.now, outbox.now - request.lately
   for rank = constants.rank.URGENT, constants.rank.BULK do
-    due[rank] = redis.call('ZCARD', keys.due(outbox, rank))
     oldest = math.min(oldest, parking.due_since(outbox, rank) or oldest)
   end
   for i, token in ipairs(request.tokens) do

@@ -227,3 +227,21 @@ async fn a_damaged_outbox_fails_alone_in_a_call_that_it_shares() {
     assert!(matches!(failed, Err(StoreError::Script(cause)) if cause.contains("WRONGTYPE")));
     assert_eq!(looked.offers[0].rank, Some(Rank(1)));
 }
+
+#[tokio::test]
+async fn the_count_and_the_longest_wait_of_due_jobs_follow_them_out_of_the_queue() {
+    let mut shop = Shop::new();
+    let later = Message { not_before: second(30), ..bulk("9", "later") };
+    shop.enqueue("", &[numbered(0..2), vec![later]].concat()).await;
+    wait(10.0);
+    shop.enqueue("", &numbered(2..3)).await;
+    for (due, waited) in [([0, 3, 0], 20), ([0, 2, 1], 30), ([0, 1, 1], 30), ([0, 0, 1], 20)] {
+        wait(10.0);
+        shop.look().await;
+        let tally = shop.outbox.tally(SECOND, &[]).await.unwrap();
+        assert_eq!((tally.due, tally.oldest_wait.0), (due, waited * SECOND));
+        shop.send(Outcome::Sent).await.unwrap();
+    }
+    let tally = shop.outbox.tally(SECOND, &[]).await.unwrap();
+    assert_eq!((tally.due, tally.oldest_wait.0), ([0; 3], Duration::ZERO));
+}
