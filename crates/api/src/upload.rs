@@ -13,6 +13,7 @@ use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,
 };
+use tracing::Instrument;
 use utoipa::{
     PartialSchema, ToSchema,
     openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, Type},
@@ -41,6 +42,16 @@ impl ToSchema for FileBytes {}
 /// Waits for a turn to work on a file.
 pub async fn turn() -> Result<SemaphorePermit<'static>, Problem> {
     OPEN.acquire().await.map_err(|_| Problem::unavailable("this process is stopping"))
+}
+
+/// Does the work of a turn to its end, even if the caller leaves. So no file is left half queued for
+/// that, and no turn ends while its memory is in use.
+pub async fn finish<T: Send + 'static, E: Into<Problem> + Send + 'static>(
+    turn: SemaphorePermit<'static>,
+    work: impl Future<Output = Result<T, E>> + Send + 'static,
+) -> Result<T, Problem> {
+    let task = tokio::spawn(async move { (work.await, turn).0 }.in_current_span());
+    task.await.map_err(io::Error::from)?.map_err(Into::into)
 }
 
 /// Copies a body to a temporary file, and waits for a turn. The caller's key must have been checked.

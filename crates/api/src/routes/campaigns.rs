@@ -1,6 +1,6 @@
 //! Queues a file, and gives its results back as one.
 
-use std::io::Seek;
+use std::{fs::File, io::Seek};
 
 use axum::{
     Json,
@@ -12,6 +12,7 @@ use http::{
     header::{CONTENT_DISPOSITION, CONTENT_TYPE},
 };
 use ritmo_campaign::{Campaign, Wishes, batches};
+use ritmo_client::Client;
 use ritmo_core::{Invalid, hours};
 use ritmo_files::{Form, Options};
 use serde::Deserialize;
@@ -126,8 +127,17 @@ async fn send_file(
 ) -> Result<(StatusCode, Json<CampaignDocument>), Problem> {
     batches::get(&relay, &account, "").await?;
     let (dry_run, wishes) = (query.dry_run.unwrap_or_default(), query.wishes(account)?);
-    let (file, _turn) = upload::receive(body).await?;
-    let mut campaign = Campaign::read(&relay, file, wishes).await?;
+    let (file, turn) = upload::receive(body).await?;
+    upload::finish(turn, async move { run(&relay, file, wishes, dry_run).await }).await
+}
+
+async fn run(
+    client: &Client,
+    file: File,
+    wishes: Wishes,
+    dry_run: bool,
+) -> Result<(StatusCode, Json<CampaignDocument>), Problem> {
+    let mut campaign = Campaign::read(client, file, wishes).await?;
     let plan = campaign.plan().await?;
     if dry_run {
         return Ok((StatusCode::OK, Json(CampaignDocument::new(&campaign, Some(&plan), None))));
@@ -178,8 +188,11 @@ async fn export_batch(
         Some(ExportFormat::Csv) => (Form::Csv, "text/csv; charset=utf-8", "results.csv"),
         _ => (Form::Xlsx, XLSX, "results.xlsx"),
     };
-    let (mut file, _turn) = (tempfile::tempfile()?, upload::turn().await?);
-    ritmo_campaign::export(&relay, (&account, &batch), file.try_clone()?, form, zone).await?;
+    let mut file = tempfile::tempfile()?;
+    let out = file.try_clone()?;
+    let export =
+        async move { ritmo_campaign::export(&relay, (&account, &batch), out, form, zone).await };
+    upload::finish(upload::turn().await?, export).await?;
     file.rewind()?;
     let body =
         Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 16));

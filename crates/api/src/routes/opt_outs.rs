@@ -134,7 +134,8 @@ async fn import_opt_outs(
         skip_invalid: query.skip_invalid.unwrap_or_default(),
         ..Options::default()
     };
-    let (file, _turn) = upload::receive(body).await?;
-    let (summary, changed) = opt_outs::import(&relay, &account, file, options).await?;
+    let (file, turn) = upload::receive(body).await?;
+    let import = async move { opt_outs::import(&relay, &account, file, options).await };
+    let (summary, changed) = upload::finish(turn, import).await?;
     Ok(Json(Imported::new(&summary, changed)))
 }

@@ -5,7 +5,10 @@ use jiff::{
     SignedDuration,
     civil::{DateTime, date},
 };
-use ssfmt::{DateSystem, FormatOptions, NumberFormat, ast::FormatPart};
+use ssfmt::{
+    DateSystem, FormatOptions, NumberFormat,
+    ast::{DatePart, FormatPart},
+};
 
 use super::{
     Locale, Shown,
@@ -16,7 +19,7 @@ use crate::Options;
 /// A spreadsheet keeps 15 digits of a number.
 const INEXACT_FROM: f64 = 1e15;
 const LONGEST_CODE: usize = 255;
-const DAY_MILLIS: f64 = 86_400_000.0;
+const DAY_SECONDS: f64 = 86_400.0;
 
 const UNKNOWN_FORMAT: &str = "has a number format that Ritmo cannot show; give it a plainer one";
 const NEEDS_LOCALE: &str = "looks different from one country to another; \
@@ -63,17 +66,18 @@ impl Look {
         let system = named_locale(code).unwrap_or_default().to_ascii_lowercase();
         let code = match (id, system.as_str()) {
             (14, _) => locale.short_date.to_owned(),
+            (15..=17, _) if locale.tag == BRAZIL.tag => {
+                ["dd/mmm/yy", "dd/mmm", "mmm/yy"][id as usize - 15].into()
+            }
             (22, _) => format!("{} hh:mm", locale.short_date),
             (_, "f800" | "x-sysdate") => locale.long_date().into(),
             (_, "f400" | "x-systime") => locale.long_time().into(),
             _ => code.into(),
         };
-        let is_general = code.eq_ignore_ascii_case("general") || code == "@";
-        let code = if is_general { None } else { Some(NumberFormat::parse(&code).ok()?) };
-        // The library would put `"R$ "General` after the number.
-        if has_part(code.as_ref(), |part| *part == FormatPart::GeneralNumber) {
-            return None;
-        }
+        // A colour or a locale may come before it.
+        let bare = code.rsplit_once(']').filter(|_| !code.contains(';')).map_or(&*code, |it| it.1);
+        let is_general = bare.eq_ignore_ascii_case("general") || bare == "@";
+        let code = if is_general { None } else { Some(parse(&code)?) };
         // In a date, a comma or a dot stands for itself.
         let marks = if code.as_ref().is_some_and(|it| it.is_date_format()) { USA } else { locale };
         let options = FormatOptions {
@@ -96,12 +100,46 @@ impl Look {
             let general = ssfmt::format_default(value, "General").ok()?;
             return Some(general.replace('.', self.locale.decimal.encode_utf8(&mut [0; 4])));
         };
+        let show = |value| Some(code.try_format(value, &self.options).ok()?.trim().to_owned());
+        if code.is_date_format() {
+            let has = |is: fn(&DatePart) -> bool| {
+                has_part(Some(code), |part| matches!(part, FormatPart::DatePart(it) if is(it)))
+            };
+            // The library rounds 23:59:59.9 to midnight, but not to the next day.
+            let in_seconds = has(is_of_clock) && !has(|it| matches!(it, DatePart::SubSecond(_)));
+            let value =
+                if in_seconds { (value * DAY_SECONDS).round() / DAY_SECONDS } else { value };
+            // Day 0 is what a formula makes of an empty cell. One before that shows as ####.
+            let is_day = value >= 1.0 || !has(|it| !is_of_clock(it));
+            return show(value).filter(|text| is_day && !text.is_empty());
+        }
         // A spreadsheet rounds the decimal 1.005 up, although the nearest float is below it.
-        let nudged = if value.fract() == 0.0 { value } else { value * (1.0 + 2.0 * f64::EPSILON) };
-        let text = code.try_format(nudged, &self.options).ok()?;
-        // A date before 1900 comes out empty, and a spreadsheet shows it as ####.
-        (!text.is_empty() || !code.is_date_format()).then(|| text.trim().into())
+        let text =
+            show(if value.fract() == 0.0 { value } else { value * (1.0 + 2.0 * f64::EPSILON) })?;
+        // It gives no sign to what rounds to zero.
+        let is_zero = |unsigned: &&str| show(0.0).as_deref() == Some(unsigned);
+        Some(text.strip_prefix('-').filter(is_zero).unwrap_or(&text).into())
     }
+}
+
+/// Refuses what the library shows otherwise than a spreadsheet: fractions, and General among other parts.
+fn parse(code: &str) -> Option<NumberFormat> {
+    let mut sections = NumberFormat::parse(code).ok()?.sections().to_vec();
+    // An empty section shows nothing, and the library would take it for General.
+    for section in sections.iter_mut().filter(|section| section.parts.is_empty()) {
+        section.parts.push(FormatPart::Literal(String::new()));
+    }
+    let format = NumberFormat::from_sections(sections);
+    // No spreadsheet shows less than a millisecond.
+    let is_refused = has_part(Some(&format), |part| {
+        matches!(part, FormatPart::Fraction { .. } | FormatPart::DatePart(DatePart::SubSecond(4..)))
+    });
+    (!is_refused && !code.to_ascii_lowercase().contains("general")).then_some(format)
+}
+
+fn is_of_clock(part: &DatePart) -> bool {
+    use DatePart::{Hour, Hour2, Minute, Minute2, Second, Second2, SubSecond};
+    matches!(part, Hour | Hour2 | Minute | Minute2 | Second | Second2 | SubSecond(_))
 }
 
 fn has_part(code: Option<&NumberFormat>, is: impl Fn(&FormatPart) -> bool) -> bool {
@@ -142,7 +180,7 @@ impl Format {
             DataRef::DateTime(time) => self.number(time.as_f64()),
             DataRef::DateTimeIso(text) => match text.trim_end_matches('Z').parse::<DateTime>() {
                 Ok(time) => {
-                    self.number(time.duration_since(self.epoch).as_millis() as f64 / DAY_MILLIS)
+                    self.number(time.duration_since(self.epoch).as_secs_f64() / DAY_SECONDS)
                 }
                 Err(_) => Shown::refused(text, UNKNOWN_FORMAT),
             },
@@ -161,9 +199,14 @@ impl Format {
         if let Some(whole) = whole_number(value).filter(|it| is_plain || it.note.is_some()) {
             return whole;
         }
+        if has_exponent {
+            let problem = "is in scientific notation, which hides digits and may have lost some; \
+                           format the column as text and enter it again";
+            return Shown::refused(format!("{value:E}"), problem);
+        }
         let mut shown = self.agree(value, |look| look.show(value).filter(|_| value.is_finite()));
         if code.flatten().is_some_and(NumberFormat::is_date_format) && shown.note.is_none() {
-            let since = SignedDuration::from_secs((value * DAY_MILLIS / 1000.0).round() as i64);
+            let since = SignedDuration::from_secs((value * DAY_SECONDS).round() as i64);
             shown = Shown::date(shown.text, self.epoch.checked_add(since).ok());
         }
         shown

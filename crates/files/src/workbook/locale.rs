@@ -5,7 +5,7 @@ use std::str::FromStr;
 /// The regional settings that a workbook is seen with.
 #[derive(Debug, Clone, Copy)]
 pub struct Locale {
-    tag: &'static str,
+    pub(super) tag: &'static str,
     /// Windows's number for it, which a format can name.
     id: u32,
     calling_code: &'static str,

@@ -96,6 +96,11 @@ fn what_cannot_be_shown_is_refused_by_its_cell() {
         (120_363_279_776_130_958.0, Format::new(), "has more than 15 digits"),
         (-1.0, Format::new().set_num_format("dd/mm/yyyy"), "has a number format"),
         (1.0, Format::new().set_num_format_index(30), "has a number format"),
+        (0.0, Format::new().set_num_format("dd/mm/yyyy"), "has a number format"),
+        (0.3, Format::new().set_num_format("# ?/?"), "has a number format"),
+        (3.0, Format::new().set_num_format(r#""R$ "General"#), "has a number format"),
+        (5.51199e12, Format::new().set_num_format("0.00E+00"), "is in scientific notation"),
+        (0.0, Format::new().set_num_format("0;-0;"), "is empty"),
         (1.5, Format::new(), "looks different"),
         (46450.0, Format::new().set_num_format_index(14), "looks different"),
         (46450.0, Format::new().set_num_format("[$-407]mmmm"), "looks different"),
@@ -111,6 +116,11 @@ fn a_locale_decides_only_what_the_workbook_leaves_open() {
     for (value, format, locale, shown) in [
         (46450.0, Format::new().set_num_format_index(14), "pt-BR", "04/03/2027"),
         (46450.0, Format::new().set_num_format_index(14), "en-US", "3/4/2027"),
+        (46450.0, Format::new().set_num_format_index(16), "pt-BR", "04/mar"),
+        (46450.999999, code("dd/mm hh:mm"), "", "05/03 00:00"),
+        (0.75, code("hh:mm"), "", "18:00"),
+        (-0.004, code(r#""R$" 0.00"#), "", "R$ 0,00"),
+        (7.0, code("[$-416]General"), "", "7"),
         (46450.0, code("dd.mm.yy"), "", "04.03.27"),
         (46450.0, code("DD/MM/YYYY"), "", "04/03/2027"),
         (46450.375, code("yyyy-mm-dd h:mm:ss"), "", "2027-03-04 9:00:00"),
@@ -193,4 +203,60 @@ fn a_damaged_workbook_is_a_fault_of_the_file() {
             assert!(!matches!(check(damaged, &brazilian()), Err(Error::Io(_))));
         }
     }
+}
+
+#[test]
+fn any_number_format_is_shown_or_refused() {
+    let parts = [
+        "0",
+        "#",
+        "?",
+        ",",
+        ".",
+        "%",
+        ";",
+        "E+",
+        "/",
+        " ",
+        "\"",
+        "\\",
+        "_",
+        "*",
+        "@",
+        "[",
+        "]",
+        "[h]",
+        "[>5]",
+        "[$-416]",
+        "[$é",
+        "d",
+        "mmm",
+        "yyyy",
+        "hh",
+        "ss",
+        "AM/PM",
+        "B2",
+        "e",
+        "€",
+        "0000000000",
+        ",,,,",
+    ];
+    let values = [0.0, -1.5, 0.999_999_9, 46450.5, 3e6, 9e14, 1e-300];
+    let (mut random, mut book) = (fastrand::Rng::with_seed(2), Workbook::new());
+    let sheet = book.add_worksheet();
+    sheet.write_row(0, 0, ["to", "Valor"]).unwrap();
+    for row in 1..=5000 {
+        let code =
+            String::from_iter((0..random.usize(1..8)).map(|_| parts[random.usize(..parts.len())]));
+        let (value, format) =
+            (values[random.usize(..values.len())], Format::new().set_num_format(code));
+        sheet
+            .write(row, 0, "+5511999990001")
+            .unwrap()
+            .write_with_format(row, 1, value, &format)
+            .unwrap();
+    }
+    let options = Options { skip_invalid: true, ..with_text("{Valor}") };
+    let summary = check(book.save_to_buffer().unwrap(), &options).unwrap().summary;
+    assert_eq!(summary.messages + summary.skipped.count, 5000);
 }

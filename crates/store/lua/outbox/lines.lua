@@ -55,7 +55,7 @@ function lines.note_crossing(outbox, front, back)
   local record = outbox.record
   record.crossings = (record.crossings or 0) + 1
   writes.gather(outbox, 'ZADD', keys.crossings(outbox), writes.digits(record.crossings), back.id)
-  if record.has_rules and record.upkeep_at > outbox.now then record.upkeep_at, outbox.news = outbox.now, true end
+  if record.parked and record.upkeep_at > outbox.now then record.upkeep_at, outbox.news = outbox.now, true end
 end
 
 local function untie(outbox, front, back)

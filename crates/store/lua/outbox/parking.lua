@@ -88,7 +88,7 @@ end
 
 -- Lets the batches go on whose hours have opened, and jobs overtake; up to `room` of each.
 function parking.upkeep(outbox, room)
-  if not outbox.record.has_rules and not outbox.record.parked then return end
+  if not outbox.record.parked then return end
   for rank = URGENT, BULK do reopen(outbox, rank, room) end
   sort(outbox, room)
 end

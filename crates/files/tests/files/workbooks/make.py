@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import openpyxl
+import openpyxl  # type: ignore[import-untyped]
 
 HERE = Path(__file__).resolve().parent
 BRAZILIAN = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">

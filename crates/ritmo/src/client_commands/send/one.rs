@@ -108,6 +108,7 @@ fn conclude(job: &Job, out: &Output) -> Result<ExitCode> {
     let answer = job.attempts.last().map(jobs::answer).unwrap_or_default();
     match job.state() {
         JobState::Sent => {}
+        _ if job.opted_out => bail!("cancelled: the recipient has opted out"),
         JobState::Failed => bail!("failed: the provider answered {answer}"),
         JobState::Unknown => bail!(
             "unknown ({answer}): it may have arrived. To send it again: ritmo jobs retry {id}"
