@@ -112,6 +112,7 @@ async fn removing_asks_about_open_jobs_and_a_purge_leaves_no_key_and_a_free_name
         assert_eq!(removed["cancelled"], 5);
         assert_eq!(api.job(&queued[0]).await.state(), JobState::Cancelled);
         assert_eq!(code(api.try_enqueue(name, "", messages(0..1)).await), Code::NotFound);
+        assert_eq!(api.try_status(name).await.unwrap().cause(), Cause::Unspecified);
 
         assert!(!keys().is_empty());
         fleet.run(&["accounts", "remove", name, "--purge"]).await.success();

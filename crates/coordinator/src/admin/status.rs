@@ -98,7 +98,10 @@ async fn of_account(
             .first()
             .map_or(0.0, drain::seconds_per_request)
             .max(gap.as_secs_f64()),
-        has_worker: !workers.tokens.is_empty() || all_workers.is_err(),
+        // An account that has been removed misses no worker, unless a job of its has been retried.
+        has_worker: !workers.tokens.is_empty()
+            || all_workers.is_err()
+            || (account.is_removed() && tally.counts().queued == 0),
         has_redis_problem: redis_problem.is_some(),
     };
     let (cause, halt_reason) =

@@ -106,7 +106,7 @@ pub fn obstacle(status: &AccountStatus) -> Option<String> {
     {
         Some(words::inert(&status.problems.join("; ")))
     } else if status.cause() == Cause::NoWorker {
-        Some("no worker serves it; start `ritmo worker` with this account in its config".into())
+        Some("no worker serves it; start `ritmo worker` with the account in its config, or with the sealing key if it is stored".into())
     } else {
         None
     }
