@@ -1,6 +1,7 @@
 //! `ritmo status` over many accounts, and over the budgets of the whole fleet.
 
 use ritmo_core::{BudgetId, Fingerprint};
+use ritmo_testkit::{RedisSet, Topology};
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, Server, TOKEN, eventually, number, send_through};
@@ -12,7 +13,15 @@ fn names(status: &Value) -> Vec<&str> {
 
 #[tokio::test]
 async fn accounts_with_a_problem_come_first_and_the_idle_are_summed_up() {
-    let mut fleet = Fleet::new();
+    rank_accounts(Fleet::new()).await;
+}
+
+#[tokio::test]
+async fn accounts_are_ranked_alike_on_a_cluster() {
+    rank_accounts(Fleet::on(RedisSet::start(Topology::Cluster))).await;
+}
+
+async fn rank_accounts(mut fleet: Fleet) {
     for name in (0..120).map(|n| format!("a{n:03}")).chain(["w", "x", "y", "z"].map(String::from)) {
         fleet.account(&name, &format!("{name}-token"));
     }
@@ -36,6 +45,10 @@ async fn accounts_with_a_problem_come_first_and_the_idle_are_summed_up() {
     let text = fleet.run(&["status", "--limit", "3"]).await.success();
     assert!(text.contains("Not listed: 1 busy, 121 idle."), "{text}");
     assert_eq!(names(&fleet.run(&["status", "--json"]).await.json()).len(), 125);
+    let spender = async || {
+        http.get("/v1/status?budgets=true").await.1["budgets"][0]["accounts"] == json!(["y"])
+    };
+    eventually("the only budget in use is shown", spender).await;
 }
 
 #[tokio::test]
