@@ -64,7 +64,8 @@ impl Gate {
         let caller = self.caller(&metadata, need).await?;
         let revoked = self.0.keyring.revocation(shown_key(&metadata), &caller.rights);
         self.0.open_stream(|out| {
-            let serving = revoked.run_until_cancelled_owned(serve(caller, request, out));
+            // Each future around this one would otherwise hold a copy of it, for every open stream.
+            let serving = revoked.run_until_cancelled_owned(Box::pin(serve(caller, request, out)));
             async { serving.await.unwrap_or(Err(Denied::UnknownKey.into())) }
         })
     }

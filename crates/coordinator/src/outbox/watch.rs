@@ -23,7 +23,8 @@ pub async fn watch(
         }
         Some(Subject::Batch(batch)) => {
             bounds::label("batch.name", &batch.name)?;
-            (caller.account(&batch.account).await?, Topic::Batch(batch.name))
+            // Boxed, so that thousands of watches do not keep room for reading the registry.
+            (Box::pin(caller.account(&batch.account)).await?, Topic::Batch(batch.name))
         }
         None => return Err(Invalid::new("subject", "set job_id or batch").into()),
     };
