@@ -76,6 +76,27 @@ async fn a_group_that_is_over_its_limit_does_not_delay_an_urgent_message_to_a_pe
 }
 
 #[tokio::test]
+async fn the_proxy_finds_one_key_in_json_a_form_and_a_query() {
+    let mut fleet = Fleet::new();
+    fleet.set("providers.zapster.scopes.chat.key", "body:/chat_id");
+    fleet.set("providers.zapster.scopes.chat.limits", "1/10m");
+    let (_coordinator, proxy) = (fleet.coordinator().await, fleet.proxy().await);
+    let form = "application/x-www-form-urlencoded";
+    for (query, kind, body, is_held) in [
+        ("", "application/json", r#"{"chat_id": -55}"#, false),
+        ("", form, "text=a&chat_id=%2D55", true),
+        ("?chat_id=-55", "text/plain", "chat_id=1", true),
+        ("", form, "chat_id=56", false),
+    ] {
+        let head = Request::post(format!("{}/zapster/send{query}", proxy.url()))
+            .header("authorization", "Bearer t")
+            .header("content-type", kind);
+        let answer = request(head.body(body.into()).unwrap()).await.unwrap();
+        assert_eq!(answer.status() == 429, is_held, "{query} {body}");
+    }
+}
+
+#[tokio::test]
 async fn the_outbox_the_proxy_and_acquire_share_each_scope_of_each_instance() {
     let mut fleet = on_meta();
     let (coordinator, _worker) = fleet.pair().await;
