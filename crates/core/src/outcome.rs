@@ -45,6 +45,8 @@ pub struct Meaning {
     pub wait: Option<Duration>,
     /// The scope that the rule names, or nothing.
     pub scope: String,
+    /// Whether a default rule decided, which knows nothing of this provider.
+    pub is_guess: bool,
     /// Which rule decided, for [`Answers::rule`].
     pub rule: Option<usize>,
 }
@@ -52,7 +54,15 @@ pub struct Meaning {
 impl Meaning {
     pub fn new(outcome: Outcome, code: impl Into<String>) -> Self {
         let (message_id, scope) = Default::default();
-        Self { outcome, code: code.into(), message_id, wait: None, scope, rule: None }
+        Self {
+            outcome,
+            code: code.into(),
+            message_id,
+            wait: None,
+            scope,
+            is_guess: false,
+            rule: None,
+        }
     }
 
     /// What the budget needs to know of it.
@@ -111,6 +121,7 @@ impl Answers {
             None => Outcome::Unknown,
         };
         let mut meaning = Meaning { rule: found.map(|(at, _)| at), ..Meaning::new(outcome, "") };
+        meaning.is_guess = rule.is_some_and(Rule::is_default);
         meaning.scope = rule.and_then(|rule| rule.scope.clone()).unwrap_or_default();
         if outcome == Outcome::Sent {
             meaning.message_id = fields.message_id(self.message_id.as_deref());

@@ -71,6 +71,8 @@ pub(super) fn find<'a>(
 fn plain(value: &Value) -> Option<Cow<'_, str>> {
     match value {
         Value::String(text) => Some(text.into()),
+        // JSON does not tell 1.0 from 1.
+        Value::Number(number) if number.is_f64() => Some(number.as_f64()?.to_string().into()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
         _ => None,
     }

@@ -17,7 +17,7 @@ fn answers(name: &str, table: &str) -> Result<Answers, Invalid> {
 
 fn read(answers: &Answers, status: u16, body: &str) -> Meaning {
     let answer = HttpAnswer { status, headers: &HeaderMap::new(), body: body.as_bytes() };
-    Meaning { rule: None, ..answers.read(answer) }
+    Meaning { rule: None, is_guess: false, ..answers.read(answer) }
 }
 
 /// By the default rules alone.
@@ -59,6 +59,9 @@ fn each_error_has_the_outcome_of_its_row() {
         (400, "phone_not_connected", "", BadAccount),
         (400, "VALIDATION_ERROR", "recipient must be a string", Refused),
         (400, "bad_request", "Your phone number is disconnected", Refused),
+        (400, "bad_request", "Rate limit exceeded for this phone number", Refused),
+        (400, "bad_request", "The sender phone number is not registered", Refused),
+        (400, "phone_number_blocked", "This phone number is temporarily blocked", Refused),
         (503, "instance_not_connected", "", BadAccount),
         (404, "recipient_not_found", "", BadRecipient),
         (400, "recipient_offline", "", BadRecipient),
@@ -190,7 +193,7 @@ fn configs_rules_come_first_and_can_read_a_header_or_a_page() {
     let table = r#"
         throttle_statuses = [403]
         answers = [
-          { status = 429, field = "code", equals = "INSUFFICIENT_QUOTA", means = "bad_account" },
+          { status = 429, field = "code", equals = ["INSUFFICIENT_QUOTA", 7], means = "bad_account" },
           { header = "X-Reason", starts_with = ["blocked"], means = "bad_recipient", code = "blocked" },
           { status = ["5xx"], contains = ["em manutenção"], means = "throttled", wait = "2m" },
         ]
@@ -199,6 +202,7 @@ fn configs_rules_come_first_and_can_read_a_header_or_a_page() {
     let spent = r#"{"error":{"code":"insufficient_quota"}}"#;
     assert_eq!(read(&answers, 429, spent), Meaning::new(BadAccount, "insufficient_quota"));
     assert_eq!(read(&answers, 403, "").outcome, Throttled);
+    assert_eq!(read(&answers, 429, r#"{"error":{"code":7.0}}"#), Meaning::new(BadAccount, "7"));
     for page in [
         "<h1>EM MANUTENÇÃO</h1>",
         "em manutenc\u{327}a\u{303}o",

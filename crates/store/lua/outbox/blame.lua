@@ -9,7 +9,7 @@
 --   witnessed       another job had got through since `at` when it was last made ready
 --   strikes, refused_at
 --   spell           the `since` of the spell that it is counted in
---   throttles       how often in a row it was throttled with `answer`
+--   throttles       how often it was throttled
 --   behind          its place among the ready jobs, in place of its id
 
 local constants = require('constants')
@@ -27,7 +27,7 @@ local REMEMBERED = 600000
 local STRIKES_IF_PASSING, LEAST_IF_PASSING = 30, 120000
 -- After this many in a row a rule is no longer believed, since every message may have the same fault.
 local REJECTIONS_BELIEVED = 20
--- A throttled job keeps its place until it has had the same answer this often.
+-- A throttled job keeps its place until it has been throttled this often.
 local THROTTLES_IN_PLACE = 3
 -- With waits that double from 2 s, that is half an hour of throttles while others get through.
 local STRIKES_IF_THROTTLED = 11
@@ -89,9 +89,9 @@ local function weigh_refusal(outbox, job, attempt, result)
 end
 
 -- A job that is throttled at every try would keep the budget paused for good, so it lets the others go first.
-local function weigh_throttle(outbox, job, result)
-  local own, answer, record = refusals_of(job), answer_of(result), outbox.record
-  own.throttles, own.answer = own.answer == answer and (own.throttles or 0) + 1 or 1, answer
+local function weigh_throttle(outbox, job)
+  local own, record = refusals_of(job), outbox.record
+  own.throttles = (own.throttles or 0) + 1
   if own.throttles < THROTTLES_IN_PLACE and not record.stepped_aside then return 0 end
   strike_if_others_passed(outbox, own)
   if own.strikes >= STRIKES_IF_THROTTLED then return end
@@ -118,13 +118,14 @@ end
 -- into the queue, it returns the time from which that is claimable.
 function blame.judge(outbox, job, attempt, result)
   if result.outcome == outcome.SENT then return note_success(outbox, job, attempt) end
-  if result.outcome == outcome.REJECTED and is_disbelieved(outbox, result) then result.outcome = outcome.REFUSED end
+  local may_hit_all = result.outcome == outcome.REJECTED or result.guessed
+  if may_hit_all and is_disbelieved(outbox, result) then result.outcome = outcome.REFUSED end
   local wait = 0
   if result.outcome == outcome.REFUSED then
     wait = weigh_refusal(outbox, job, attempt, result)
     if wait then return suspects.hold(outbox, wait) end
   elseif result.outcome == outcome.THROTTLED then
-    wait = weigh_throttle(outbox, job, result)
+    wait = weigh_throttle(outbox, job)
   elseif result.outcome == outcome.BAD_ACCOUNT then
     wait = weigh_halt(outbox, job)
   elseif result.outcome == outcome.BAD_TOKEN and attempt.trial then

@@ -21,6 +21,8 @@ local suspects = {}
 -- Suspects are among the delayed jobs, this far beyond any time, so that time alone does not wake them.
 local BEYOND = constants.NEVER / 4
 local LARGE_SPELL = 5
+-- No more of one person's jobs are counted in a spell, which bounds the work.
+local LONGEST_LINE = 10
 -- Jobs that are yet to be queued and may go before a suspect. Past that, a backlog cannot starve it.
 local LET_PASS = 100
 -- The more jobs a spell has stopped, the less likely it is that each is at fault. It is outlasted after
@@ -64,6 +66,12 @@ function suspects.is_witnessed(outbox, job, attempt)
     or is_passed(outbox, job, own) and is_after(attempt.started, job.id, record.passed_at, record.passed_job)
 end
 
+local function length_of_line(outbox, job)
+  local length = 1
+  while job.after ~= '' and length < LONGEST_LINE do job, length = jobs.load(outbox, job.after), length + 1 end
+  return length
+end
+
 -- Counts a job that has just been refused in the spell, unless a later one has got through already.
 function suspects.count(outbox, job, is_lasting)
   local own, spell = job.notes.refusals, outbox.record.spell
@@ -72,7 +80,7 @@ function suspects.count(outbox, job, is_lasting)
     and (spell.answer ~= own.answer or spell.outlasted + SPELL_ENDS_AFTER < outbox.now)
   if not spell or is_over then spell = { at = own.at, job = job.id, since = outbox.now, size = 0, next_try = 0 } end
   -- Those who wait behind it would most likely have been refused too.
-  if own.spell ~= spell.since then spell.size = spell.size + (job.after == '' and 1 or 2) end
+  if own.spell ~= spell.since then spell.size = spell.size + length_of_line(outbox, job) end
   own.spell, spell.answer, spell.is_lasting, outbox.record.spell = spell.since, own.answer, is_lasting, spell
 end
 

@@ -38,6 +38,9 @@ pub struct Settlement {
     pub code: String,
     pub message_id: String,
     pub token: String,
+    /// A default rule blames the recipient.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub guessed: bool,
     /// The claim was never handed over, and leaves no attempt behind.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub recalled: bool,
@@ -59,6 +62,7 @@ impl Settlement {
             job: result.job_id.rsplit('-').next().unwrap_or_default().into(),
             attempt: result.attempt,
             outcome: result.outcome,
+            guessed: result.guessed && result.outcome == Outcome::BadRecipient as i32,
             status,
             code: result.code,
             message_id: result.message_id,

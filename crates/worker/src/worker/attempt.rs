@@ -57,7 +57,7 @@ pub(super) async fn run(
     let reference = [result.job_id.as_str(), "/", &result.attempt].concat();
     let sending = send(&served, message, &reference, stale_at);
     let (meaning, fate) = sending.instrument(span.clone()).await;
-    let Meaning { outcome, code, message_id, .. } = meaning;
+    let Meaning { outcome, code, message_id, is_guess, .. } = meaning;
     if !span.is_disabled() {
         span.record("ritmo.job", &result.job_id).record("ritmo.outcome", outcome.word());
         span.record("ritmo.code", Some(&code).filter(|code| !code.is_empty()));
@@ -70,6 +70,7 @@ pub(super) async fn run(
         outcome: outcome.into(),
         code,
         message_id,
+        guessed: is_guess,
         token_fingerprint: served.token.fingerprint.clone(),
         traceparent: trace::traceparent(&span),
         ..result

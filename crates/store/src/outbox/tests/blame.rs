@@ -88,7 +88,7 @@ async fn a_spell_of_refusals_fails_no_job_and_keeps_each_persons_order() {
     for (people, each, from, seconds) in [
         (1, 1, 0.0, 5.0),
         (10, 1, 1.2, 3.0),
-        (1, 10, 1.0, 20.0),
+        (1, 10, 0.0, 200.0),
         (3, 4, 0.0, 90.0),
         (40, 2, 5.0, 300.0),
     ] {
@@ -216,6 +216,31 @@ async fn a_rule_that_rejects_every_message_costs_twenty_jobs() {
     shop.enqueue("", &numbered(50..80)).await;
     let tries = shop.run(30, 200, |_, _| Rejected).await;
     assert_eq!(tries.len(), 30, "a 2xx may have been delivered, whatever a rule says");
+}
+
+#[tokio::test]
+async fn a_guess_that_blames_every_recipient_costs_twenty_jobs_and_a_providers_own_rule_is_believed()
+ {
+    for (guessed, failed) in [(true, 20), (false, 30)] {
+        let mut shop = Shop::new();
+        shop.enqueue("", &numbered(0..30)).await;
+        let refusal = |it: &Claimed| Settlement { guessed, ..answered(it, BadRecipient, 400) };
+        let claimed = shop.claim_as(up_to(30)).await;
+        shop.store(claimed.iter().map(refusal).collect()).await;
+        shop.run(20, 400, |_, _| Sent).await;
+        assert_eq!(shop.totals().await, (0, 30 - failed, failed));
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_is_throttled_in_new_words_each_time_lets_the_others_go() {
+    let mut shop = Shop::new();
+    shop.enqueue("", &numbered(0..2)).await;
+    for code in ["a", "b", "c"].map(String::from) {
+        let claimed = shop.claim().await.unwrap();
+        shop.store(vec![Settlement { code, ..answered(&claimed, Throttled, 429) }]).await;
+    }
+    assert_eq!(text(&shop.claim().await.unwrap()), "1");
 }
 
 #[tokio::test]
