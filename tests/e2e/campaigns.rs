@@ -124,6 +124,11 @@ async fn a_repeat_goes_on_only_when_a_person_says_so() {
     assert_eq!(send("copy.csv", 0..10, &["--again"]).await.json()["queued"], 10);
     assert_eq!(send("copy.csv", 0..10, &[]).await.json()["already_there"], 10);
     assert_eq!(send("other.csv", 0..10, &["--batch", "named"]).await.json()["queued"], 10);
+
+    let mended = "send --account A --json --text {Nome}! --file march.csv";
+    assert!(run(&fleet, mended, &[]).await.failure().contains("still has 1500 queued jobs"));
+    run(&fleet, "jobs cancel --account A --batch march", &[]).await.success();
+    assert_eq!(run(&fleet, mended, &[]).await.json()["queued"], 1500);
 }
 
 #[tokio::test]
@@ -211,6 +216,11 @@ async fn the_http_api_runs_the_same_campaign() {
 
     let (status, problem) = api.post(&upload("name=m.csv"), &file).await;
     assert_eq!((status, &problem["rows"]["faults"][0]["row"]), (400, &json!(5)));
+    let form =
+        http::Request::post(format!("{}{}", api.url, upload("name=m.csv&skip_invalid=true")))
+            .header("content-type", "multipart/form-data; boundary=x");
+    let refusal = crate::harness::request(form.body(file.clone()).unwrap()).await.unwrap();
+    assert!(refusal.status() == 400 && refusal.body().contains("not a form"), "{refusal:?}");
     let (status, dry) = api.post(&upload("name=m.csv&skip_invalid=true&dry_run=true"), &file).await;
     assert_eq!(
         (status, &dry["preview"][0]["text"], &dry["queued"]),

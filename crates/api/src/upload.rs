@@ -2,8 +2,8 @@
 
 use std::{fs::File, io, str::FromStr};
 
-use axum::body::Body;
-use http::StatusCode;
+use axum::extract::Request;
+use http::{StatusCode, header::CONTENT_TYPE};
 use http_body_util::BodyExt;
 use ritmo_campaign::CampaignError;
 use ritmo_core::Invalid;
@@ -55,7 +55,16 @@ pub async fn finish<T: Send + 'static, E: Into<Problem> + Send + 'static>(
 }
 
 /// Copies a body to a temporary file, and waits for a turn. The caller's key must have been checked.
-pub async fn receive(mut body: Body) -> Result<(File, SemaphorePermit<'static>), Problem> {
+pub async fn receive(request: Request) -> Result<(File, SemaphorePermit<'static>), Problem> {
+    if request
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|it| it.as_bytes().starts_with(b"multipart/"))
+    {
+        let problem = "must be the file itself, as with curl's --data-binary, and not a form";
+        return Err(Invalid::new("body", problem).into());
+    }
+    let mut body = request.into_body();
     let busy = |_| Problem::unavailable("too many uploads are under way");
     let _stored = STORED.try_acquire().map_err(busy)?;
     let (mut file, mut bytes) = (tokio::fs::File::from_std(tempfile::tempfile()?), 0);
@@ -102,6 +111,10 @@ impl From<CampaignError> for Problem {
             }
             CampaignError::Repeat(repeat) => {
                 let detail = format!("the file is a repeat: {repeat}; again=true sends them again");
+                Self::new(StatusCode::CONFLICT, "repeat", detail)
+            }
+            CampaignError::OtherText(_) => {
+                let detail = format!("{error}. Cancel them first; again=true sends both");
                 Self::new(StatusCode::CONFLICT, "repeat", detail)
             }
             CampaignError::NoJobs => {

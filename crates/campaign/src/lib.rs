@@ -30,6 +30,8 @@ pub enum CampaignError {
     Client(#[from] ritmo_client::Error),
     #[error(transparent)]
     Repeat(Repeat),
+    #[error("the batch still has {0} queued jobs, and none of them has this text")]
+    OtherText(u64),
     #[error("the batch has no jobs: the name is wrong, or their retention has passed")]
     NoJobs,
 }
@@ -65,6 +67,8 @@ pub struct Campaign {
     hours: Option<Hours>,
     again: bool,
     is_named: bool,
+    /// Whether one text is given for all rows, so that mending it makes each a new message.
+    has_one_text: bool,
     skip_invalid: bool,
     /// The fingerprints of the rows that the batch has had before.
     earlier: HashSet<u64>,
@@ -101,6 +105,7 @@ impl Campaign {
         reading.json_lines = extension == "jsonl" || extension == "ndjson";
         reading.batch.clone_from(&batch);
         let (skip_invalid, chosen) = (reading.skip_invalid, reading.sheet.is_some());
+        let has_one_text = reading.text.is_some();
         let file = check(file, reading).await?;
         let tab = file.summary.sheet.as_ref().filter(|_| chosen);
         let mut sheet = tab.map_or(stem.clone(), |tab| format!("{tab} of {stem}"));
@@ -115,6 +120,7 @@ impl Campaign {
             hours,
             again,
             is_named,
+            has_one_text,
             skip_invalid,
             earlier: HashSet::new(),
             earlier_there: 0,
@@ -138,6 +144,10 @@ impl Campaign {
         let (there, conflicts) = if is_new { Default::default() } else { self.rehearse().await? };
         self.leave_out(conflicts, there.len())?;
         let already_there = there.len() as u64;
+        let queued = batch.counts.unwrap_or_default().queued;
+        if self.has_one_text && !self.again && !self.is_named && queued > 0 && already_there == 0 {
+            return Err(CampaignError::OtherText(queued));
+        }
         let forgotten = if self.again { None } else { self.find_repeats(there).await? };
         let gone = forgotten.as_ref().map_or(0, |repeat| repeat.rows);
         let new = self.summary().messages - already_there - gone;

@@ -123,11 +123,11 @@ async fn send_file(
     relay: Relay,
     Path(account): Path<String>,
     Query(query): Query<FileQuery>,
-    body: Body,
+    request: axum::extract::Request,
 ) -> Result<(StatusCode, Json<CampaignDocument>), Problem> {
     batches::get(&relay, &account, "").await?;
     let (dry_run, wishes) = (query.dry_run.unwrap_or_default(), query.wishes(account)?);
-    let (file, turn) = upload::receive(body).await?;
+    let (file, turn) = upload::receive(request).await?;
     upload::finish(turn, async move { run(&relay, file, wishes, dry_run).await }).await
 }
 

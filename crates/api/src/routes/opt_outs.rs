@@ -124,7 +124,7 @@ async fn import_opt_outs(
     relay: Relay,
     Path(account): Path<String>,
     Query(query): Query<ImportQuery>,
-    body: axum::body::Body,
+    request: axum::extract::Request,
 ) -> Result<Json<Imported>, Problem> {
     batches::get(&relay, &account, "").await?;
     let options = Options {
@@ -134,7 +134,7 @@ async fn import_opt_outs(
         skip_invalid: query.skip_invalid.unwrap_or_default(),
         ..Options::default()
     };
-    let (file, turn) = upload::receive(body).await?;
+    let (file, turn) = upload::receive(request).await?;
     let import = async move { opt_outs::import(&relay, &account, file, options).await };
     let (summary, changed) = upload::finish(turn, import).await?;
     Ok(Json(Imported::new(&summary, changed)))

@@ -57,6 +57,9 @@ pub fn refuse(error: CampaignError, path: &Path, done: &str, out: &Output) -> an
             "{} is a repeat: {repeat}. Nothing was {done}; to send them again, pass --again",
             path.display()
         ),
+        CampaignError::OtherText(_) => anyhow!(
+            "{error}. Nothing was {done}; run `ritmo jobs cancel` on the batch first, or pass --again to send both"
+        ),
         CampaignError::Client(error) => error.into(),
         other => other.into(),
     }
