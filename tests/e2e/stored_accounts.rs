@@ -113,6 +113,9 @@ async fn removing_asks_about_open_jobs_and_a_purge_leaves_no_key_and_a_free_name
         assert_eq!(api.job(&queued[0]).await.state(), JobState::Cancelled);
         assert_eq!(code(api.try_enqueue(name, "", messages(0..1)).await), Code::NotFound);
         assert_eq!(api.try_status(name).await.unwrap().cause(), Cause::Unspecified);
+        let retried = fleet.run(&["jobs", "retry", &queued[0]]).await.failure();
+        assert!(retried.contains("removed"), "{retried}");
+        assert!(!keys().iter().any(|key| key.ends_with(":webhook")));
 
         assert!(!keys().is_empty());
         fleet.run(&["accounts", "remove", name, "--purge"]).await.success();

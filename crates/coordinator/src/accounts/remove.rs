@@ -52,6 +52,8 @@ pub async fn remove(
     } else {
         let open = Pick { states: &[Queued, Sending], ..Pick::default() };
         cancelled = outbox.edit(Edit::Cancel, open, &[]).await?.changed;
+        // Whoever gets the name next must not have their messages posted to this customer.
+        outbox.remove_webhook().await?;
     }
     tracing::info!(account = name, purge, by = caller.rights().name, "account removed");
     Ok(RemoveAccountResponse { cancelled, revoked_keys })

@@ -11,10 +11,13 @@ use ritmo_proto::{
     JobState::{self, Cancelled, Expired, Failed, Queued, Sending, Sent, Unknown},
     ResolveRequest, ResolveResponse, RetryRequest, RetryResponse, Selection,
 };
-use ritmo_store::outbox::{Edit, Edited, JobId, Outbox, Pick};
+use ritmo_store::outbox::{Edit, Edited, JobId, Pick};
 
 use super::{list::get, search::Search};
-use crate::{access::Caller, fault::Fault};
+use crate::{
+    access::{AllowedAccount, Caller},
+    fault::Fault,
+};
 
 /// A claim comes back within a few round trips. A job that takes longer is with a worker.
 const LAST_LOOK_FOR_RECALLED: Duration = Duration::from_millis(500);
@@ -64,8 +67,10 @@ async fn change(
     let (allowed, mut changed) = ([usual, if_named].concat(), 0);
     if !job_ids.is_empty() {
         for (account, numbers) in by_account(caller, &job_ids).await? {
-            let pick = Pick { states: &allowed, ..Pick::default() };
-            changed += edit(&caller.allow(&account)?.outbox(), change, pick, &numbers).await?;
+            let (account, pick) =
+                (caller.allow(&account)?, Pick { states: &allowed, ..Pick::default() });
+            admit(&account, change).await?;
+            changed += edit(&account, change, pick, &numbers).await?;
         }
         return Ok(changed);
     }
@@ -81,18 +86,29 @@ async fn change(
     }
     let states = if search.state.is_some() { search.state.as_slice() } else { usual };
     for account in &search.accounts {
-        changed += edit(&account.outbox(), change, search.pick(states), &[]).await?;
+        match admit(account, change).await {
+            // A filter that spans accounts passes over those that take no messages.
+            Err(Fault::NotFound(_)) if search.accounts.len() > 1 => continue,
+            admitted => admitted?,
+        }
+        changed += edit(account, change, search.pick(states), &[]).await?;
     }
     Ok(changed)
 }
 
+/// A retry queues jobs, which only an account that takes messages may have.
+async fn admit(account: &AllowedAccount, edit: Edit<'_>) -> Result<(), Fault> {
+    if let Edit::Retry { .. } = edit { account.admit_messages().await } else { Ok(()) }
+}
+
 /// Counts, too, the jobs that were claimed ahead, and that are cancelled as their claims come back.
 async fn edit(
-    outbox: &Outbox,
+    account: &AllowedAccount,
     edit: Edit<'_>,
     pick: Pick<'_>,
     numbers: &[u64],
 ) -> Result<u64, Fault> {
+    let outbox = account.outbox();
     let Edited { mut changed, mut sending, .. } = outbox.edit(edit, pick, numbers).await?;
     let mut pause = Duration::from_millis(5);
     while !sending.is_empty() && pause < LAST_LOOK_FOR_RECALLED {
