@@ -45,7 +45,7 @@ pub struct Meaning {
     pub wait: Option<Duration>,
     /// The scope that the rule names, or nothing.
     pub scope: String,
-    /// Whether a default rule decided, which knows nothing of this provider.
+    /// Whether a default rule decided by the words of the provider's free text.
     pub is_guess: bool,
     /// Which rule decided, for [`Answers::rule`].
     pub rule: Option<usize>,
@@ -121,7 +121,7 @@ impl Answers {
             None => Outcome::Unknown,
         };
         let mut meaning = Meaning { rule: found.map(|(at, _)| at), ..Meaning::new(outcome, "") };
-        meaning.is_guess = rule.is_some_and(Rule::is_default);
+        meaning.is_guess = rule.is_some_and(Rule::is_guess);
         meaning.scope = rule.and_then(|rule| rule.scope.clone()).unwrap_or_default();
         if outcome == Outcome::Sent {
             meaning.message_id = fields.message_id(self.message_id.as_deref());

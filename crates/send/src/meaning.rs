@@ -3,7 +3,7 @@
 use std::{mem, time::Duration};
 
 use http::{Response, header::CONTENT_TYPE};
-use ritmo_core::outcome::{Answers, HttpAnswer, Meaning};
+use ritmo_core::outcome::{Answers, HttpAnswer, Meaning, Rule};
 use ritmo_proto::Outcome;
 
 use crate::AnswerBody;
@@ -25,7 +25,7 @@ pub(crate) async fn read(answers: &Answers, response: &mut Response<AnswerBody>)
     };
     let meaning = answers.read(HttpAnswer { status, headers: &headers, body });
     // A 403 or 503 that only its `Retry-After` makes a throttle goes back to the proxy's caller.
-    let is_guess = status != 429 && meaning.is_guess;
+    let is_guess = status != 429 && answers.rule(&meaning).is_some_and(Rule::is_default);
     stream.may_be_repeated = meaning.outcome == Outcome::Throttled && !is_guess;
     stream.outcome = meaning.outcome;
     *response.headers_mut() = headers;

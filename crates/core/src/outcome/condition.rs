@@ -98,6 +98,10 @@ impl Condition {
         self.value.is_none()
     }
 
+    pub fn is_of_free_text(&self) -> bool {
+        matches!(self.value, Some((Subject::Field(AnswerField::Message), _)))
+    }
+
     pub fn reads_body(&self) -> bool {
         self.value.as_ref().is_some_and(|(subject, _)| {
             !matches!(subject, Subject::Header(_) | Subject::Field(AnswerField::RetryAfter))

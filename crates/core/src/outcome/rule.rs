@@ -122,6 +122,10 @@ impl Rule {
         self.name.starts_with(Self::DEFAULTS)
     }
 
+    pub(super) fn is_guess(&self) -> bool {
+        self.is_default() && self.condition.is_of_free_text()
+    }
+
     pub(super) fn takes(&self, status: u16) -> bool {
         self.condition.takes(status)
     }

@@ -9,7 +9,7 @@
 --   witnessed       another job had got through since `at` when it was last made ready
 --   strikes, refused_at
 --   spell           the `since` of the spell that it is counted in
---   throttles       how often it was throttled
+--   throttles       how often it was throttled, with a repeat of `answer` counting twice
 --   behind          its place among the ready jobs, in place of its id
 
 local constants = require('constants')
@@ -27,8 +27,8 @@ local REMEMBERED = 600000
 local STRIKES_IF_PASSING, LEAST_IF_PASSING = 30, 120000
 -- After this many in a row a rule is no longer believed, since every message may have the same fault.
 local REJECTIONS_BELIEVED = 20
--- A throttled job keeps its place until it has been throttled this often.
-local THROTTLES_IN_PLACE = 3
+-- A throttled job keeps its place until it has had the same answer three times, or any five.
+local THROTTLES_IN_PLACE = 5
 -- With waits that double from 2 s, that is half an hour of throttles while others get through.
 local STRIKES_IF_THROTTLED = 11
 local FIRST_WAIT, LONGEST_WAIT = 2000, 30000
@@ -89,9 +89,9 @@ local function weigh_refusal(outbox, job, attempt, result)
 end
 
 -- A job that is throttled at every try would keep the budget paused for good, so it lets the others go first.
-local function weigh_throttle(outbox, job)
-  local own, record = refusals_of(job), outbox.record
-  own.throttles = (own.throttles or 0) + 1
+local function weigh_throttle(outbox, job, result)
+  local own, answer, record = refusals_of(job), answer_of(result), outbox.record
+  own.throttles, own.answer = (own.throttles or 0) + (own.answer == answer and 2 or 1), answer
   if own.throttles < THROTTLES_IN_PLACE and not record.stepped_aside then return 0 end
   strike_if_others_passed(outbox, own)
   if own.strikes >= STRIKES_IF_THROTTLED then return end
@@ -125,7 +125,7 @@ function blame.judge(outbox, job, attempt, result)
     wait = weigh_refusal(outbox, job, attempt, result)
     if wait then return suspects.hold(outbox, wait) end
   elseif result.outcome == outcome.THROTTLED then
-    wait = weigh_throttle(outbox, job)
+    wait = weigh_throttle(outbox, job, result)
   elseif result.outcome == outcome.BAD_ACCOUNT then
     wait = weigh_halt(outbox, job)
   elseif result.outcome == outcome.BAD_TOKEN and attempt.trial then

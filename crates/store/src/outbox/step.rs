@@ -38,7 +38,7 @@ pub struct Settlement {
     pub code: String,
     pub message_id: String,
     pub token: String,
-    /// A default rule blames the recipient.
+    /// A default rule blames the recipient, by the words of a free text.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub guessed: bool,
     /// The claim was never handed over, and leaves no attempt behind.

@@ -236,7 +236,7 @@ async fn a_guess_that_blames_every_recipient_costs_twenty_jobs_and_a_providers_o
 async fn a_job_that_is_throttled_in_new_words_each_time_lets_the_others_go() {
     let mut shop = Shop::new();
     shop.enqueue("", &numbered(0..2)).await;
-    for code in ["a", "b", "c"].map(String::from) {
+    for code in ["a", "b", "c", "d", "e"].map(String::from) {
         let claimed = shop.claim().await.unwrap();
         shop.store(vec![Settlement { code, ..answered(&claimed, Throttled, 429) }]).await;
     }
