@@ -50,8 +50,9 @@ local function look(step, sends, now)
 
   local earlier = earlier_send(step, sends, now)
   if earlier then
-    if earlier.content ~= step.content then return finding.KEY_REUSED end
+    -- A send that is under way may yet be refused, which frees its key.
     if earlier.lease > now then return finding.UNDER_WAY end
+    if earlier.content ~= step.content then return finding.KEY_REUSED end
     if not earlier.for_one then return finding.RETRY, answer_of(step, earlier) end
     hold(step, sends, earlier, now)
     return finding.TAKEN, answer_of(step, earlier)

@@ -94,6 +94,9 @@ async fn a_key_keeps_its_answer_for_a_day_and_refuses_other_content() {
     record.age_seconds = 1.0;
     record.finds(Claim, 1).await;
     assert_eq!(record.finds(Claim, 2).await, UnderWay);
+    let first = std::mem::replace(&mut record.content, b"second".into());
+    assert_eq!(record.finds(Claim, 3).await, UnderWay);
+    record.content = first;
     record.step(KeepForAll, 1, "sealed").await;
     test_clock::set(KEY_LIFE_MS as f64 - 1.0);
     assert_eq!(record.step(Claim, 2, "").await, (Retry, "sealed".into()));
