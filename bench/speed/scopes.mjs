@@ -15,8 +15,10 @@ const onMeta = (env) => ({
 
 /** Every tenth message is one of five in a row to one person. One person gets twelve, which is over the pair limit. */
 function campaign(rig, name, rows) {
+  // Order is kept within an account, so each has its own people.
+  const first = 5511900000000 + 1e9 * NUMBERS.indexOf(name)
   const person = (n) => (n < 12 ? 0 : n % 50 < 5 ? n - (n % 50) : n)
-  return rig.write(`${name}.csv`, `to,text\n${range(rows).map((n) => `${5511900000000 + person(n)},seq=${n}\n`).join('')}`)
+  return rig.write(`${name}.csv`, `to,text\n${range(rows).map((n) => `${first + person(n)},seq=${n}\n`).join('')}`)
 }
 
 export function meta(context) {
