@@ -136,9 +136,9 @@ local function is_late(outbox, claim)
 end
 
 local function add_messages(outbox, claimed)
-  local names = {}
-  for i = 1, #claimed do names[i] = keys.body(outbox, claimed[i].job) end
-  local bodies = redis.call('MGET', unpack(names))
+  local ids = {}
+  for i = 1, #claimed do ids[i] = claimed[i].job end
+  local bodies = jobs.bodies(outbox, ids)
   for i = 1, #claimed do claimed[i].body = bodies[i] end
 end
 

@@ -38,13 +38,14 @@ end
 
 -- Makes a job, which has no state yet. `message` has its to, rank and traceparent, and may have
 -- `not_before` and `expires`.
-function jobs.add(outbox, id, key, batch, message, size, created)
+function jobs.add(outbox, id, key, batch, message, body, created)
   local job = {
     id = id, batch = batch, to = message.to, rank = message.rank, trace = message.traceparent or '',
-    origin = struct.pack(ORIGIN, created, #key, key), size = size, state = false, updated = created,
+    origin = struct.pack(ORIGIN, created, #key, key), size = #body, state = false, updated = created,
     expires = message.expires or 0, due = 0, before = '', after = '', attempts = '', spent = 0,
     notes = message.not_before and { not_before = message.not_before } or false,
   }
+  gather(outbox, 'HSET', keys.bodies(outbox, id), id, body)
   gather(outbox, 'ZADD', keys.recipients(outbox), '0', job.to .. id)
   outbox.loaded[id] = job
   jobs.save(outbox, job)
@@ -64,12 +65,29 @@ function jobs.notes(job)
   return job.notes
 end
 
--- Reads jobs in one command, for `jobs.load` to find.
+-- The values of these ids in a family of hashes, with one command for each run of ids that share a hash.
+local function read(outbox, key_of, ids)
+  local values, first, key = {}, 1, key_of(outbox, ids[1])
+  for last = 1, #ids do
+    local next_key = ids[last + 1] and key_of(outbox, ids[last + 1])
+    if next_key ~= key then
+      local found = writes.call(outbox, 'HMGET', key, unpack(ids, first, last))
+      for i = first, last do values[i] = found[i - first + 1] end
+      first, key = last + 1, next_key
+    end
+  end
+  return values
+end
+
+-- The messages of one or more jobs.
+function jobs.bodies(outbox, ids)
+  return read(outbox, keys.bodies, ids)
+end
+
+-- Reads jobs in few commands, for `jobs.load` to find.
 function jobs.fetch(outbox, ids)
   if #ids == 0 then return end
-  local names, loaded = {}, outbox.loaded
-  for i = 1, #ids do names[i] = keys.job(outbox, ids[i]) end
-  local found = redis.call('MGET', unpack(names))
+  local found, loaded = read(outbox, keys.jobs, ids), outbox.loaded
   for i = 1, #ids do
     local id = ids[i]
     if loaded[id] == nil then loaded[id] = found[i] and unpack_job(id, found[i]) end
@@ -87,12 +105,8 @@ function jobs.save(outbox, job)
   outbox.saved[job.id], outbox.changed = job, true
 end
 
--- Adds the saved jobs to a list of keys and values.
-function jobs.pack_saved(outbox, strings)
-  local size = #strings
-  for id, job in pairs(outbox.saved) do
-    strings[size + 1], strings[size + 2], size = keys.job(outbox, id), pack_job(job), size + 2
-  end
+function jobs.write_saved(outbox)
+  for id, job in pairs(outbox.saved) do gather(outbox, 'HSET', keys.jobs(outbox, id), id, pack_job(job)) end
 end
 
 local function count_sending(outbox, job, change)
@@ -132,7 +146,8 @@ function jobs.delete(outbox, job)
   gather(outbox, 'ZREM', keys.recipients(outbox), job.to .. job.id)
   gather(outbox, 'HDEL', keys.given(outbox), select(2, jobs.origin(job)))
   outbox.loaded[job.id], outbox.saved[job.id] = false, nil
-  redis.call('DEL', keys.job(outbox, job.id), keys.body(outbox, job.id))
+  gather(outbox, 'HDEL', keys.jobs(outbox, job.id), job.id)
+  gather(outbox, 'HDEL', keys.bodies(outbox, job.id), job.id)
 end
 
 return jobs

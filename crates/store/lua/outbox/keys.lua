@@ -36,8 +36,21 @@ local function by_name(word)
   return function(outbox, name) return outbox.key .. suffix .. name end
 end
 
-keys.job = by_name('job') -- a packed job
-keys.body = by_name('body') -- its message, which Lua never reads
+-- A hash for each thousand ids. A key for each job would cost more, and one hash for all would be too big to move.
+local function by_thousand(word)
+  local family = ':' .. word .. ':'
+  return function(outbox, id)
+    local names, thousand = outbox.names[family], string.sub(id, 1, -4)
+    local name = names and names[thousand]
+    if name then return name end
+    names, name = names or {}, outbox.key .. family .. thousand
+    outbox.names[family], names[thousand] = names, name
+    return name
+  end
+end
+
+keys.jobs = by_thousand('jobs') -- an id to its packed job
+keys.bodies = by_thousand('bodies') -- an id to its job's message, which Lua never reads
 keys.given = one('keys') -- hash: a caller's key to its job's id and the digest of its content
 keys.recipients = one('recipients') -- every job, as its recipient and its id, in the order of those
 keys.state = by_number('state') -- jobs by id; those being sent stay among the queued

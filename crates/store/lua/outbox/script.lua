@@ -46,7 +46,7 @@ local function open(key, now)
   return {
     key = key, now = now, now_digits = writes.digits(now), record = record, is_new = not stored,
     was_ready = { unpack(record.ready) },
-    loaded = {}, saved = {}, lasts = {}, names = {}, gathered = {}, strings = {}, lost = {},
+    loaded = {}, saved = {}, lasts = {}, names = {}, gathered = {}, lost = {},
     due_changes = { {}, {}, {} }, -- see `outbox.due`
     lead = 0, -- how long before the end of `bulk_gap` a bulk job is offered
     changed = false, -- whether anything is to be written
@@ -56,14 +56,14 @@ local function open(key, now)
 end
 
 local function commit(outbox, request)
-  local strings, ready = outbox.strings, outbox.record.ready
-  jobs.pack_saved(outbox, strings)
+  local ready = outbox.record.ready
+  jobs.write_saved(outbox)
   due.write(outbox)
   writes.send_all(outbox)
   -- Those who follow an outbox before it exists have had nowhere to say so.
   local is_followed = events.write(outbox) or outbox.is_new
   local webhook_due = webhook.is_due(outbox)
-  redis.call('MSET', outbox.key, cmsgpack.pack(outbox.record), unpack(strings))
+  redis.call('SET', outbox.key, cmsgpack.pack(outbox.record))
   local news = outbox.news or outbox.recall or #outbox.lost > 0
   for rank = 1, #ready do news = news or (ready[rank] > 0 and outbox.was_ready[rank] == 0) end
   if news or is_followed or webhook_due then

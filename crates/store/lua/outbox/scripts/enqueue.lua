@@ -14,11 +14,10 @@ local script = require('outbox.script')
 local writes = require('outbox.writes')
 
 local function add(outbox, request, place, digest, body)
-  local record, strings, key, message = outbox.record, outbox.strings, request.keys[place], request.messages[place]
+  local record, key, message = outbox.record, request.keys[place], request.messages[place]
   record.last_id = record.last_id + 1
-  local job = jobs.add(outbox, writes.digits(record.last_id), key, request.batch, message, #body, outbox.now)
+  local job = jobs.add(outbox, writes.digits(record.last_id), key, request.batch, message, body, outbox.now)
   writes.gather(outbox, 'HSET', keys.given(outbox), key, job.id .. ' ' .. digest)
-  strings[#strings + 1], strings[#strings + 2] = keys.body(outbox, job.id), body
   queue.add(outbox, job, message.not_before or outbox.now)
   return job.id
 end

@@ -2,7 +2,6 @@
 
 local attempts = require('outbox.attempts')
 local jobs = require('outbox.jobs')
-local keys = require('outbox.keys')
 local script = require('outbox.script')
 local selection = require('outbox.selection')
 
@@ -14,7 +13,7 @@ return script.of(function(outbox, pick)
   local rows, bytes = {}, 0
   for i, job in ipairs(page) do
     rows[i] = {
-      id = job.id, batch = job.batch, body = redis.call('GET', keys.body(outbox, job.id)), state = job.state,
+      id = job.id, batch = job.batch, body = jobs.bodies(outbox, { job.id })[1], state = job.state,
       created = (jobs.origin(job)), updated = job.updated, spent = job.spent, attempts = attempts.of(job),
       expires = job.expires, opted_out = job.notes and job.notes.opted_out or false,
       receipts = job.notes and job.notes.receipts or nil, resolved_by = job.notes and job.notes.resolved_by or nil,

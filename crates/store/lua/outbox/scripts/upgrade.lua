@@ -78,7 +78,7 @@ local function erase(outbox, prefix, old)
     gather(outbox, 'ZREM', prefix .. 'ready:' .. old.rank .. batch, old.id)
   end
   redis.call('ZREM', prefix .. 'to:' .. old.to, old.id)
-  redis.call('DEL', prefix .. 'job:' .. old.id)
+  redis.call('DEL', prefix .. 'job:' .. old.id, prefix .. 'body:' .. old.id)
 end
 
 local function read(prefix, id)
@@ -87,11 +87,10 @@ local function read(prefix, id)
 end
 
 local function move(outbox, prefix, old, to)
-  local body = keys.body(outbox, old.id)
-  redis.call('RENAME', prefix .. 'body:' .. old.id, body)
+  local body = redis.call('GET', prefix .. 'body:' .. old.id)
   local expires = old.expires and math.max(old.expires, 1)
   local message = { to = to, rank = old.rank, traceparent = old.trace, expires = expires }
-  local job = jobs.add(outbox, old.id, old.key, old.batch or '', message, redis.call('STRLEN', body), old.created)
+  local job = jobs.add(outbox, old.id, old.key, old.batch or '', message, body, old.created)
   job.notes = {
     not_before = old.not_before, cancelled = old.cancelled, retried_by = old.retried_by, retry_id = old.retry_id,
   }
