@@ -81,7 +81,8 @@ pub(crate) fn commands() -> Vec<&'static str> {
         folders.extend(folder.dirs());
         sources.extend(folder.files().filter_map(|file| file.contents_utf8()));
     }
-    let calls = sources.into_iter().flat_map(|source| source.split("redis.call('").skip(1));
+    let forms = ["redis.call('", "call(outbox, '", "gather(outbox, '"];
+    let calls = sources.iter().flat_map(|it| forms.iter().flat_map(|form| it.split(form).skip(1)));
     let names: BTreeSet<_> = calls.filter_map(|rest| Some(rest.split_once('\'')?.0)).collect();
     names.into_iter().collect()
 }

@@ -58,8 +58,8 @@ async fn a_redis_that_cannot_run_the_scripts_is_found_out_at_the_start() {
 #[tokio::test]
 async fn commands_that_only_a_later_script_would_miss_are_named_at_the_start() {
     let redis = Redis::with(&[ALWAYS, &["--rename-command", "ZADD", ""]].concat());
-    redis.query::<()>(&["ACL", "SETUSER", "default", "-publish"]).unwrap();
-    await_refusal(&link(redis.url()), "allow PUBLISH, ZADD").await;
+    redis.query::<()>(&["ACL", "SETUSER", "default", "-publish", "-hexists"]).unwrap();
+    await_refusal(&link(redis.url()), "allow HEXISTS, PUBLISH, ZADD").await;
 }
 
 #[tokio::test]
