@@ -7,6 +7,7 @@ mod claiming;
 mod permits;
 mod results;
 mod scopes;
+mod scout;
 mod steps;
 
 use std::{
@@ -15,11 +16,12 @@ use std::{
     time::Duration,
 };
 
-use permits::{HeldClaim, Scout};
+use permits::HeldClaim;
 use results::{Ended, Unanswered};
 use ritmo_proto::{Cause, WorkResult};
 use ritmo_store::outbox::{Dispatch, Dropped, Offer, Outbox};
 use scopes::Deferrals;
+use scout::Scout;
 use steps::Stepping;
 #[cfg(test)]
 pub use steps::{StepReply, Unconfirmed};

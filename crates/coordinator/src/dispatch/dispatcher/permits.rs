@@ -8,7 +8,7 @@ use ritmo_proto::{Assignment, Cause, Message, Permit};
 use ritmo_store::outbox::{Claimed, LONGEST_AHEAD, Rank, Settlement};
 use tokio::time::Instant;
 
-use super::{Dispatcher, RETRY, claiming::Claiming, results::Ended};
+use super::{Dispatcher, claiming::Claiming, results::Ended};
 use crate::{
     dispatch::{
         hello::{LEASE_MARGIN, Service},
@@ -49,20 +49,6 @@ impl HeldClaim {
     }
 }
 
-/// An ask with no claim behind it. When a permit may be long in coming, it keeps the account's
-/// place among the budget's waiters while the jobs stay queued.
-pub(super) struct Scout {
-    pub rank: Rank,
-    budget: BudgetId,
-    /// Its number and ticket, or when to ask again after an error.
-    ask: Result<(u64, Ticket), Instant>,
-}
-
-/// A spare permit is kept while it has at least half of its freshness for the way to the provider.
-fn keep_until(spare: &Granted) -> Instant {
-    spare.at + spare.stale_at.saturating_duration_since(spare.at) / 2
-}
-
 impl Dispatcher {
     /// Keeps what a step has claimed. Returns the numbers of the claims.
     pub(super) fn hold(
@@ -93,7 +79,7 @@ impl Dispatcher {
         }
     }
 
-    fn new_number(&mut self) -> u64 {
+    pub(super) fn new_number(&mut self) -> u64 {
         self.next_number += 1;
         self.next_number
     }
@@ -127,7 +113,7 @@ impl Dispatcher {
         }
     }
 
-    fn want(&self, budget: &BudgetId, rank: Rank) -> Result<Want, Fault> {
+    pub(super) fn want(&self, budget: &BudgetId, rank: Rank) -> Result<Want, Fault> {
         let pace = self.coordinator.directory.pace(budget)?.clone();
         Ok(Want { rank: rank.0, ..Want::one(budget.clone(), pace) })
     }
@@ -157,9 +143,6 @@ impl Dispatcher {
         for number in Vec::from_iter(self.claims.values().filter(is_overdue).map(|it| it.number)) {
             self.give_up(number, now);
         }
-        if let Some(spare) = self.spare.take_if(|spare| keep_until(spare) <= now) {
-            self.permits.give_back(&spare);
-        }
         self.tend_scout(now);
 
         let open = self.claims.values().filter(|claim| claim.ticket.is_some()).count();
@@ -187,63 +170,27 @@ impl Dispatcher {
     /// Gives back a claim whose permit is not near, and leaves a scout if it was waiting for one.
     fn give_up(&mut self, number: u64, now: Instant) {
         let Some(claim) = self.claims.remove(&number) else { return };
-        if self.scout.as_ref().is_none_or(|scout| claim.job.rank < scout.rank) {
-            self.dismiss_scout();
-            let (rank, budget) = (claim.job.rank, claim.budget.clone());
-            self.scout = Some(Scout { rank, budget, ask: Err(now) });
-        }
+        self.send_scout(claim.job.rank, &claim.budget, now);
         self.give_back_claim(claim);
-    }
-
-    fn dismiss_scout(&mut self) {
-        if let Some(Scout { ask: Ok((_, ticket)), .. }) = self.scout.take() {
-            self.permits.cancel(&ticket);
-        }
-    }
-
-    fn tend_scout(&mut self, now: Instant) {
-        let Some(scout) = &self.scout else { return };
-        // Until its step is over, a claim that was given back shows in no offer.
-        let is_settled = self.stepping.is_none() && self.ended.is_empty();
-        let serves = |it: &Arc<Service>| self.open_budget(it).as_ref() == Some(&scout.budget);
-        if !self.services.iter().any(serves) || (is_settled && self.best_offer().is_none()) {
-            self.dismiss_scout();
-        } else if scout.ask.as_ref().is_err_and(|at| *at <= now) {
-            let (budget, rank, id) = (scout.budget.clone(), scout.rank, self.new_number());
-            let ticket = self.want(&budget, rank).and_then(|want| self.permits.ask(id, want));
-            let ask = ticket.map(|it| (id, it)).map_err(|_| now + RETRY);
-            self.scout = Some(Scout { rank, budget, ask });
-        }
     }
 
     /// When a claim, the scout or its permit next needs attention.
     pub(super) fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let next = |it: &HeldClaim| it.ready_at().filter(|at| *at > now).or(it.deadline());
         let claims = self.claims.values().filter_map(next).min();
-        let scout = self.scout.as_ref().and_then(|scout| scout.ask.as_ref().err().copied());
-        let deadlines = [claims, scout, self.spare.as_ref().map(keep_until)];
-        deadlines.into_iter().flatten().min().map(|deadline| deadline.max(now))
+        claims.into_iter().chain(self.scout_deadline()).min().map(|deadline| deadline.max(now))
     }
 
     /// Takes the end of an ask.
     pub fn decided(&mut self, id: u64, decision: Decision, now: Instant) {
-        let is_scout = |it: &&mut Scout| it.ask.as_ref().is_ok_and(|(asked, _)| *asked == id);
-        let unused = match (decision, self.scout.as_mut().filter(is_scout)) {
-            (Ok(granted), Some(_)) => {
-                self.scout = None;
-                self.lead.forget_turn();
-                self.spare.replace(granted)
-            }
-            (Err(_), Some(scout)) => {
-                scout.ask = Err(now + RETRY);
-                None
-            }
-            (Ok(granted), None) => self.hand_over(id, granted, now),
-            (Err(Fault::Wait { estimate, cause: Cause::Scope }), None) => {
+        let unused = match decision {
+            decision if self.is_scout(id) => self.scouted(decision, now),
+            Ok(granted) => self.hand_over(id, granted, now),
+            Err(Fault::Wait { estimate, cause: Cause::Scope }) => {
                 self.defer(id, estimate, now);
                 None
             }
-            (Err(_), None) => {
+            Err(_) => {
                 self.give_up(id, now);
                 None
             }
