@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use http::{Request, Response};
-use ritmo_testkit::{RedisSet, Topology};
+use ritmo_testkit::{RedisSet, Topology, eventually};
 use tokio::{
     io::AsyncWriteExt,
     net::TcpStream,
@@ -23,6 +23,10 @@ async fn two_proxies(fleet: &mut Fleet) -> (Server, Server, Server) {
 
 fn is_replay(answer: &Response<String>) -> bool {
     answer.headers().contains_key("ritmo-replayed")
+}
+
+fn notes(fleet: &Fleet) -> Vec<String> {
+    fleet.redis.primaries()[0].query(&["KEYS", "*replay*"]).unwrap()
 }
 
 /// Hangs up once the provider has the message.
@@ -78,10 +82,7 @@ async fn any_other_repeat_is_a_new_message_and_leaves_nothing_in_redis() {
     }
     assert_eq!(fleet.sandbox.score().arrivals, 18);
     tokio::join!(one.stop(), other.stop());
-    assert_eq!(
-        fleet.redis.primaries()[0].query::<Vec<String>>(&["KEYS", "*replay*"]).unwrap(),
-        [""; 0]
-    );
+    assert_eq!(notes(&fleet), [""; 0]);
 }
 
 #[tokio::test]
@@ -100,6 +101,25 @@ async fn what_was_unknown_stays_unknown_even_after_its_proxy_was_killed() {
     assert_eq!((marked(&retry), is_replay(&retry)), ((502, "unknown"), true));
     fleet.expect_once_each(3).await;
     assert!(!is_replay(&send_through(&other, "another token", "#drop", &[]).await));
+}
+
+#[tokio::test]
+async fn a_proxy_that_is_killed_during_the_wait_for_a_permit_leaves_no_doubt() {
+    let mut fleet = Fleet::new();
+    fleet.limit("1/4s");
+    let (coordinator, one, other) = two_proxies(&mut fleet).await;
+    send_through(&one, "t", "first", &[]).await;
+    let waits_unnoted = async {
+        coordinator.await_waiters(1).await;
+        eventually("the notes have gone", async || notes(&fleet).is_empty()).await;
+    };
+    tokio::select! {
+        _ = send_through(&one, "t", "second", &[]) => panic!("the answer came too soon"),
+        () = waits_unnoted => one.kill(),
+    }
+    let retry = send_through(&other, "t", "second", &[]).await;
+    assert_eq!((marked(&retry), is_replay(&retry)), ((200, "sent"), false));
+    fleet.expect_once_each(2).await;
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Tells a caller's retry from a new message, on any replica.
 //!
-//! A send is noted in Redis after its permit has come and before it is written, so even a proxy that
+//! A send is noted in Redis as its permit comes and before it is written, so even a proxy that
 //! is killed leaves word of it. The note is removed when the caller has its answer. Otherwise the
 //! answer joins it, for the retry. A request that meets the note of a send under way waits for the
 //! end of that send, since only then is it clear whether its caller was still there.
@@ -11,7 +11,7 @@ mod kept;
 mod recording;
 mod steps;
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 pub(crate) use caller::Caller;
 use http::StatusCode;
@@ -22,12 +22,12 @@ use ritmo_client::{
     proto::{ReplayFinding, ReplayVerb},
 };
 pub(crate) use steps::{Note, Notes};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::reply::{MarkedAnswer, Refusal};
 
-/// A request whose permit comes sooner than this is looked up only as it is claimed.
-const LOOK_AFTER: Duration = Duration::from_millis(20);
+/// How long a claim is kept for a permit that has not come with it.
+const AT_ONCE: Duration = Duration::from_millis(20);
 /// The gap between looks at a send under way doubles from the first of these to the second.
 const LOOK_GAPS: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(200));
 
@@ -43,6 +43,15 @@ enum Earlier {
     Ended(Box<MarkedAnswer>),
 }
 
+impl Earlier {
+    fn without_permit(self) -> Option<Clearance> {
+        match self {
+            Self::Ended(answer) => Some(Clearance::Replay(*answer)),
+            Self::None(_) | Self::UnderWay => None,
+        }
+    }
+}
+
 impl Notes {
     /// Waits for a permit and claims the send, unless it turns out to be a retry.
     pub async fn clear<F: Future<Output = Result<Permit, Refusal>>>(
@@ -51,34 +60,48 @@ impl Notes {
         permit: impl Fn() -> F,
     ) -> Result<Clearance, Refusal> {
         loop {
-            let replay = async {
-                sleep(LOOK_AFTER).await;
-                match self.replay(send).await.transpose() {
-                    Some(replay) => replay,
-                    None => pending().await,
-                }
-            };
-            let permit = tokio::select! {
-                biased;
-                permit = permit() => permit,
-                replay = replay => return replay.map(Clearance::Replay),
-            };
-            let refusal = match permit {
-                Ok(permit) => match self.earlier(ReplayVerb::Claim, send).await? {
-                    Earlier::None(note) => return Ok(Clearance::Send(permit, Some(note))),
-                    Earlier::Ended(answer) => return Ok(Clearance::Replay(*answer)),
-                    Earlier::UnderWay => None,
-                },
-                // A retry needs no permit, so a backlog does not turn it away.
-                Err(refusal) if refusal.status == StatusCode::TOO_MANY_REQUESTS => Some(refusal),
-                Err(refusal) => return Err(refusal),
-            };
-            match (self.replay(send).await?, refusal) {
-                (Some(answer), _) => return Ok(Clearance::Replay(answer)),
-                (None, Some(refusal)) => return Err(refusal),
-                (None, None) => {}
+            if let Some(clearance) = self.claim(send, permit()).await? {
+                return Ok(clearance);
+            }
+            if let Some(answer) = self.replay(send).await? {
+                return Ok(Clearance::Replay(answer));
             }
         }
+    }
+
+    /// Gives nothing while a send that this one may repeat is under way.
+    async fn claim(
+        &self,
+        send: &Arc<SendIdentity>,
+        permit: impl Future<Output = Result<Permit, Refusal>>,
+    ) -> Result<Option<Clearance>, Refusal> {
+        let (mut permit, mut claim) = (pin!(permit), pin!(self.earlier(ReplayVerb::Claim, send)));
+        // Both go in one round trip, since most permits come at once.
+        let (granted, earlier) = tokio::select! {
+            biased;
+            granted = &mut permit => (Some(granted), claim.await),
+            earlier = &mut claim => (None, earlier),
+        };
+        let note = match earlier {
+            Ok(Earlier::None(note)) => Ok(note),
+            // A retry needs no permit, so a backlog does not turn it away.
+            Ok(other) => return Ok(other.without_permit()),
+            Err(refusal) => Err(refusal),
+        };
+        let granted = match granted {
+            Some(granted) => Some(granted),
+            None => timeout(AT_ONCE, &mut permit).await.ok(),
+        };
+        if let Some(granted) = granted {
+            return Ok(Some(Clearance::Send(granted?, Some(note?))));
+        }
+        // Were this proxy killed during the wait, the note would leave an unwritten send in doubt.
+        note?.release();
+        let permit = permit.await?;
+        Ok(match self.earlier(ReplayVerb::Claim, send).await? {
+            Earlier::None(note) => Some(Clearance::Send(permit, Some(note))),
+            other => other.without_permit(),
+        })
     }
 
     /// The answer to a retry, once the sends that it may repeat have ended.
