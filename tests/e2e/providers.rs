@@ -10,7 +10,7 @@ const BOT_TOKEN: &str = "1234567:canary-token";
 
 /// The Telegram table of the docs, pointed at the sandbox.
 fn with_telegram() -> Fleet {
-    let mut blocks = include_str!("../../docs/providers.md").split("```");
+    let mut blocks = include_str!("../../docs/custom-provider.md").split("```");
     let table = blocks.find(|block| block.starts_with("toml\n[providers.telegram]")).unwrap();
     let mut fleet = Fleet::new();
     let (file, url) = (fleet.write("ritmo.toml", &table["toml".len()..]), fleet.sandbox.url());
