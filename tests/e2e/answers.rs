@@ -105,7 +105,7 @@ async fn refused_recipients_fail_alone_and_the_good_rows_do_not_wait_for_them() 
             Some(&Outcome::Rejected)
         );
     };
-    tokio::join!(case(12, 5, 400, dead), case(2, 2, 403, blocked));
+    tokio::join!(case(12, 5, 400, dead), case(2, 2, 403, blocked), case(12, 5, 400, "{}"));
 }
 
 #[tokio::test]
@@ -116,7 +116,10 @@ async fn a_lone_invalid_message_fails() {
     let id = coordinator.api().enqueue_one(message(1, "hello")).await;
 
     coordinator.api().await_state(&id, JobState::Failed).await;
-    assert!(provider.sends().len() <= 3);
+    let tries = provider.sends().len() as f64;
+    let counted = async |outcome| coordinator.metric("ritmo_attempts_total", outcome).await;
+    eventually("the last try counts", async || counted(r#""rejected""#).await == 1.0).await;
+    assert!(tries <= 3.0 && counted(r#""refused""#).await == tries - 1.0);
 }
 
 #[tokio::test]
@@ -135,6 +138,31 @@ async fn a_message_that_always_draws_a_throttle_status_lets_the_others_go() {
     for id in &ids[1..] {
         coordinator.api().await_state(id, JobState::Sent).await;
     }
+}
+
+#[tokio::test]
+async fn a_message_that_alone_draws_a_429_takes_its_wait_alone() {
+    let (mut fleet, provider) = fleet("", |sends| {
+        let mut answer = reply(if row(sends.last().unwrap()) == 0 { 429 } else { 200 }, "{}");
+        let wait = if sends.iter().any(|it| row(it) == 1) { "600" } else { "0.1" };
+        if answer.status() == 429 {
+            answer.headers_mut().insert("retry-after", wait.parse().unwrap());
+        }
+        answer
+    })
+    .await;
+    fleet.set("worker.capacity", 1);
+    let (coordinator, _worker) = fleet.pair().await;
+    let api = coordinator.api();
+    let ids = api.enqueue(messages(0..3)).await;
+    let is_throttled_again = async || outcomes(&api.job(&ids[0]).await) == [Outcome::Throttled; 4];
+    eventually("the others pass it", is_throttled_again).await;
+
+    // Its own backoff is 2 s, so it would be back within these sends but for its `Retry-After`.
+    api.enqueue(messages(3..60)).await;
+
+    api.await_status(ACCOUNT, "the rest are sent", |it| it.counts.unwrap().sent == 59).await;
+    assert_eq!(provider.sends().iter().filter(|it| row(it) == 0).count(), 4);
 }
 
 const RULES: &str = r#"answers = [

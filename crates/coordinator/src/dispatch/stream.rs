@@ -148,12 +148,16 @@ impl Stream {
         }
         let coordinator = &self.coordinator;
         let notice = |it| terms::notice(&self.caller, it, &result.traceparent);
+        let (is_alone, mut own_wait) = (self.worker.take_throttled_alone(&result.attempt), None);
         // A malformed report must not keep the job's result from being stored.
-        if let Some(Ok(notice)) = result.report.as_ref().map(notice) {
+        if let Some(Ok(mut notice)) = result.report.as_ref().map(notice) {
+            if is_alone {
+                own_wait = notice.take_throttle();
+            }
             let _ = coordinator.waiting.report(notice, None);
         }
         let inbox = coordinator.dispatcher(&result.account);
-        inbox.send(Event::Result(self.worker.clone(), Box::new(result)));
+        inbox.send(Event::Result(self.worker.clone(), Box::new(result), own_wait));
         Ok(())
     }
 

@@ -42,6 +42,8 @@ struct State {
     /// Attempts that have no result yet: those given on this stream, and those from earlier ones.
     given: HashSet<String>,
     carried: HashSet<String>,
+    /// Those of `given` whose throttle would say nothing of their budget.
+    throttled_alone: HashSet<String>,
     /// Assignments made on this stream, and how many of them the worker says that it has read.
     assigned: u64,
     received: Option<u64>,
@@ -74,6 +76,7 @@ impl WorkerLink {
             reservations: 0,
             given: HashSet::new(),
             carried: held_at_hello.clone(),
+            throttled_alone: HashSet::new(),
             assigned: 0,
             received: None,
             heard_at: now,
@@ -145,6 +148,15 @@ impl WorkerLink {
     /// Whether an attempt from an earlier stream still lacks its result.
     pub fn carries(&self, attempt: &str) -> bool {
         self.state.lock().carried.contains(attempt)
+    }
+
+    pub fn note_throttled_alone(&self, attempt: String) {
+        self.state.lock().throttled_alone.insert(attempt);
+    }
+
+    /// Whether an attempt was noted so. It is asked once, when the result comes.
+    pub fn take_throttled_alone(&self, attempt: &str) -> bool {
+        self.state.lock().throttled_alone.remove(attempt)
     }
 
     /// Whether an assignment would be started while its permit is fresh.

@@ -56,4 +56,12 @@ impl Notice {
         }
         Self { others, ..notice }
     }
+
+    /// Keeps a throttle from the budget, and returns the wait that it asked for. A scope still hears of its own.
+    pub fn take_throttle(&mut self) -> Option<Duration> {
+        match &mut self.end {
+            End::Answered(it) if it.throttled && !self.pace.plan.is_scope => mem::take(it).wait,
+            _ => None,
+        }
+    }
 }

@@ -100,7 +100,7 @@ pub fn obstacle(status: &AccountStatus) -> Option<String> {
         Some(format!("paused by an operator; to go on: {resume}"))
     } else if !status.halt_reason.is_empty() {
         let reason = words::inert(&status.halt_reason);
-        Some(format!("halted: {reason}. It goes on once a probe passes, or after: {resume}"))
+        Some(format!("halted: {reason}. Ritmo keeps trying by itself; to try now: {resume}"))
     } else if matches!(status.cause(), Cause::Redis | Cause::NoWorker)
         && !status.problems.is_empty()
     {

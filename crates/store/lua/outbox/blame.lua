@@ -7,14 +7,16 @@
 --   at              the start of the attempt that gave its first refusal, or its last strike
 --   since, tries    when it was first refused, and how often since then or since its first strike
 --   witnessed       another job had got through since `at` when it was last made ready
---   strikes, refused_at
---   spell           the `since` of the spell that it is counted in
---   throttles       how often it was throttled, with a repeat of `answer` counting twice
+--   strikes
+--   spell, counted  the `since` of the spell that it is counted in, and for how many jobs of its line
 --   behind          its place among the ready jobs, in place of its id
+--   halted          when its answer last halted the account, and its strikes for that
+--   throttled       see `outbox.throttles`
 
 local constants = require('constants')
 local jobs = require('outbox.jobs')
 local suspects = require('outbox.suspects')
+local throttles = require('outbox.throttles')
 
 local blame = {}
 
@@ -27,10 +29,6 @@ local REMEMBERED = 600000
 local STRIKES_IF_PASSING, LEAST_IF_PASSING = 30, 120000
 -- After this many in a row a rule is no longer believed, since every message may have the same fault.
 local REJECTIONS_BELIEVED = 20
--- A throttled job keeps its place until it has had the same answer three times, or any five.
-local THROTTLES_IN_PLACE = 5
--- With waits that double from 2 s, that is half an hour of throttles while others get through.
-local STRIKES_IF_THROTTLED = 11
 local FIRST_WAIT, LONGEST_WAIT = 2000, 30000
 
 local function refusals_of(job)
@@ -53,17 +51,12 @@ local function is_remembered(outbox, kind, answer)
 end
 
 local function note_success(outbox, job, attempt)
-  local record, own = outbox.record, job.notes and job.notes.refusals
-  record.rejections, record.stepped_aside = nil, nil
+  local own = job.notes and job.notes.refusals
+  outbox.record.rejections = nil
+  throttles.note_success(outbox, own)
   if own and own.since then remember(outbox, 'passing', own.answer) end
   if own then job.notes.refusals = nil end
   suspects.note_success(outbox, job, attempt)
-end
-
--- Gives a strike if any job has been sent since this one was last refused.
-local function strike_if_others_passed(outbox, own)
-  if own.refused_at and outbox.record.sent_at > own.refused_at then own.strikes = own.strikes + 1 end
-  own.refused_at = outbox.now
 end
 
 -- Returns the wait before the job's next try, or nothing if the fault is its own.
@@ -76,8 +69,9 @@ local function weigh_refusal(outbox, job, attempt, result)
   if is_strike or not own.at then own.at = attempt.started end
   own.answer, own.since, own.witnessed = answer, own.since or outbox.now, nil
   -- These are as a rule about the account, so time alone does not blame a message for them.
-  local is_lasting = (result.status == 403 or result.status == 404) and not is_remembered(outbox, 'proven', answer)
-  if own.strikes == 0 or is_passing then suspects.count(outbox, job, is_lasting) end
+  local is_lasting = (result.status == 403 or result.status == 404) and not result.guessed
+    and not is_remembered(outbox, 'proven', answer)
+  if own.strikes == 0 or is_passing then suspects.count(outbox, job, is_lasting, result.guessed) end
 
   -- With one strike and no more traffic to give it a second, one more refusal will do.
   local is_left_over = own.strikes > 0 and not is_strike and not is_passing and not suspects.are_held(outbox)
@@ -88,22 +82,12 @@ local function weigh_refusal(outbox, job, attempt, result)
   return math.min(LONGEST_WAIT, FIRST_WAIT * 2 ^ (own.tries - 1))
 end
 
--- A job that is throttled at every try would keep the budget paused for good, so it lets the others go first.
-local function weigh_throttle(outbox, job, result)
-  local own, answer, record = refusals_of(job), answer_of(result), outbox.record
-  own.throttles, own.answer = (own.throttles or 0) + (own.answer == answer and 2 or 1), answer
-  if own.throttles < THROTTLES_IN_PLACE and not record.stepped_aside then return 0 end
-  strike_if_others_passed(outbox, own)
-  if own.strikes >= STRIKES_IF_THROTTLED then return end
-  record.stepped_aside = true
-  suspects.step_aside(outbox, own)
-  return own.strikes > 0 and FIRST_WAIT * 2 ^ (own.strikes - 1) or 0
-end
-
 -- The account is halted, but the fault is the job's if that happens again and again while others get through.
 local function weigh_halt(outbox, job)
-  local own = refusals_of(job)
-  strike_if_others_passed(outbox, own)
+  local refusals = refusals_of(job)
+  local own = refusals.halted or { strikes = 0, at = outbox.now }
+  if outbox.record.sent_at > own.at then own.strikes = own.strikes + 1 end
+  refusals.halted, own.at = own, outbox.now
   return own.strikes < STRIKES and 0 or nil
 end
 
@@ -118,14 +102,14 @@ end
 -- into the queue, it returns the time from which that is claimable.
 function blame.judge(outbox, job, attempt, result)
   if result.outcome == outcome.SENT then return note_success(outbox, job, attempt) end
-  local may_hit_all = result.outcome == outcome.REJECTED or result.guessed
+  local may_hit_all = result.outcome == outcome.REJECTED or result.guessed and result.outcome == outcome.BAD_RECIPIENT
   if may_hit_all and is_disbelieved(outbox, result) then result.outcome = outcome.REFUSED end
   local wait = 0
   if result.outcome == outcome.REFUSED then
     wait = weigh_refusal(outbox, job, attempt, result)
     if wait then return suspects.hold(outbox, wait) end
   elseif result.outcome == outcome.THROTTLED then
-    wait = weigh_throttle(outbox, job, result)
+    wait = throttles.weigh(outbox, refusals_of(job), answer_of(result))
   elseif result.outcome == outcome.BAD_ACCOUNT then
     wait = weigh_halt(outbox, job)
   elseif result.outcome == outcome.BAD_TOKEN and attempt.trial then

@@ -8,6 +8,7 @@ local keys = require('outbox.keys')
 local parking = require('outbox.parking')
 local queue = require('outbox.queue')
 local rules = require('outbox.rules')
+local throttles = require('outbox.throttles')
 local writes = require('outbox.writes')
 
 local claims = {}
@@ -74,6 +75,7 @@ local function start_attempt(outbox, claim, job, best, closes)
   end
   if job.rank == BULK and record.bulk_at > outbox.now then claimed.wait = record.bulk_at - outbox.now end
   if ends then claimed.expires_in = ends - outbox.now end
+  if job.notes and throttles.is_alone(outbox, job) then claimed.throttled_alone = true end
   attempts.add(job, attempt)
   if job.expires > 0 then gather(outbox, 'ZREM', keys.expiry(outbox), job.id) end
   if job.rank == BULK and claim.bulk_gap > 0 then

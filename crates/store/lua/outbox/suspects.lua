@@ -5,7 +5,10 @@
 -- `record.spell` holds:
 --   at, job         the attempt that began it
 --   since, size     when it began, and how many jobs it has stopped
+--   untried         how many of those only wait behind a suspect
+--   counted_at      when it last grew
 --   answer          its latest refusal
+--   is_guessed      the words of every refusal have pointed at its own message or recipient
 --   is_lasting      time alone does not end it
 --   next_try        when a suspect may go, while they are held
 --   outlasted       when a job last failed for having outlasted it
@@ -26,7 +29,7 @@ local LONGEST_LINE = 10
 -- Jobs that are yet to be queued and may go before a suspect. Past that, a backlog cannot starve it.
 local LET_PASS = 100
 -- The more jobs a spell has stopped, the less likely it is that each is at fault. It is outlasted after
--- this long times the square of its size.
+-- this long times the square of its size, or times its size if the answers' words say that each is.
 local PATIENCE, MOST_PATIENCE = 5000, 86400000
 local SHORTEST_GAP, LONGEST_GAP = 1000, 30000
 -- A refusal that comes this long after a spell was outlasted begins another.
@@ -38,7 +41,7 @@ local function is_after(at, id, other_at, other_id)
 end
 
 local function patience(spell)
-  return math.min(PATIENCE * spell.size ^ 2, MOST_PATIENCE)
+  return math.min(PATIENCE * spell.size ^ (spell.is_guessed and 1 or 2), MOST_PATIENCE)
 end
 
 -- A refusal is answered faster than a success, so only a send that went out later speaks for the account.
@@ -72,16 +75,35 @@ local function length_of_line(outbox, job)
   return length
 end
 
+-- A job that has sat the spell out behind a suspect is counted already, and does not sit it out again.
+local function join(spell, job)
+  local own = job.notes.refusals
+  own.spell, own.counted = spell.since, 1
+  if spell.outlasted and spell.untried > 0 and job.due <= spell.counted_at then
+    spell.untried, own.since, own.counted = spell.untried - 1, spell.since, LONGEST_LINE
+  else
+    spell.size = spell.size + 1
+  end
+end
+
 -- Counts a job that has just been refused in the spell, unless a later one has got through already.
-function suspects.count(outbox, job, is_lasting)
+function suspects.count(outbox, job, is_lasting, is_guessed)
   local own, spell = job.notes.refusals, outbox.record.spell
   if is_passed(outbox, job, own) then return end
   local is_over = spell and spell.outlasted and own.spell ~= spell.since
     and (spell.answer ~= own.answer or spell.outlasted + SPELL_ENDS_AFTER < outbox.now)
-  if not spell or is_over then spell = { at = own.at, job = job.id, since = outbox.now, size = 0, next_try = 0 } end
+  if not spell or is_over then
+    spell = { at = own.at, job = job.id, since = outbox.now, size = 0, untried = 0, next_try = 0, is_guessed = true }
+  end
+  if own.spell ~= spell.since then join(spell, job) end
   -- Those who wait behind it would most likely have been refused too.
-  if own.spell ~= spell.since then spell.size = spell.size + length_of_line(outbox, job) end
-  own.spell, spell.answer, spell.is_lasting, outbox.record.spell = spell.since, own.answer, is_lasting, spell
+  local more = length_of_line(outbox, job) - own.counted
+  if more > 0 then
+    own.counted, spell.counted_at = own.counted + more, outbox.now
+    spell.size, spell.untried = spell.size + more, spell.untried + more
+  end
+  spell.answer, spell.is_lasting, spell.is_guessed = own.answer, is_lasting, spell.is_guessed and is_guessed
+  outbox.record.spell = spell
 end
 
 function suspects.are_held(outbox)

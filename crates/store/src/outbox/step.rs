@@ -38,7 +38,7 @@ pub struct Settlement {
     pub code: String,
     pub message_id: String,
     pub token: String,
-    /// A default rule blames the recipient, by the words of a free text.
+    /// A default rule gave the outcome, by the words of a free text.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub guessed: bool,
     /// The claim was never handed over, and leaves no attempt behind.
@@ -47,7 +47,7 @@ pub struct Settlement {
     /// It may have been handed over, but never reached its worker.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lost: bool,
-    /// With `recalled`: how long the job stays out of the way, since a scope of its request is full.
+    /// How long the job stays out of the way, since a scope of its request is full or it alone must wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deferred: Option<Millis>,
 }
@@ -62,7 +62,7 @@ impl Settlement {
             job: result.job_id.rsplit('-').next().unwrap_or_default().into(),
             attempt: result.attempt,
             outcome: result.outcome,
-            guessed: result.guessed && result.outcome == Outcome::BadRecipient as i32,
+            guessed: result.guessed,
             status,
             code: result.code,
             message_id: result.message_id,
@@ -175,6 +175,9 @@ pub struct Claimed {
     /// Handing it over begins `bulk_gap`.
     #[serde(default)]
     pub starts_gap: bool,
+    /// Others get through while this job is throttled, so a throttle says nothing of its budget.
+    #[serde(default)]
+    pub throttled_alone: bool,
 }
 
 /// An attempt of a worker's earlier session that has no result.
@@ -186,8 +189,8 @@ pub struct OpenAttempt {
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Dispatched {
-    /// For each result, whether it ended an attempt, as a repeat or a probe does not.
-    pub ended: Vec<bool>,
+    /// For each result, the [`Outcome`] that its attempt was given, or 0 for a repeat or a probe.
+    pub ended: Vec<i32>,
     /// For each session.
     pub open: Vec<Vec<OpenAttempt>>,
     pub claimed: Vec<Claimed>,

@@ -55,7 +55,8 @@ pub enum Event {
     Joined(Arc<Service>, Reservation),
     /// A worker takes no more assignments, or none with the token that it had.
     Left,
-    Result(Arc<WorkerLink>, Box<WorkResult>),
+    /// With the wait that the provider asked for, if that is this job's alone.
+    Result(Arc<WorkerLink>, Box<WorkResult>, Option<Duration>),
     /// The outbox may have changed.
     Look,
     /// The registry has changed.
@@ -170,7 +171,7 @@ impl Dispatcher {
                 self.unanswered.forget_closed(now);
                 self.awaits_room = false;
             }
-            Event::Result(worker, result) => self.take_result(worker, *result, now),
+            Event::Result(worker, result, wait) => self.take_result(worker, *result, wait, now),
             Event::Look => self.look_at = now,
             Event::Reconsider => self.reconsider(),
             Event::Recall => self.recall_all(),

@@ -243,6 +243,9 @@ impl Dispatcher {
             traceparent: job.traceparent,
             stored: claim.service.sealed.lock().as_mut().map(std::mem::take),
         };
+        if job.throttled_alone {
+            worker.note_throttled_alone(job.attempt.clone());
+        }
         claim.place.assign(assignment, self.outbox.mark());
         self.gap_began |= job.starts_gap;
         self.lead.note_permit(granted.gap, granted.cause != Cause::Unspecified, now);

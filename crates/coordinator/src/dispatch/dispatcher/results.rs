@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ritmo_proto::{Outcome, WorkResult};
-use ritmo_store::outbox::Settlement;
+use ritmo_store::outbox::{Millis, Settlement};
 use tokio::time::Instant;
 
 use super::Dispatcher;
@@ -104,6 +104,7 @@ impl Dispatcher {
         &mut self,
         worker: Arc<WorkerLink>,
         result: WorkResult,
+        own_wait: Option<Duration>,
         now: Instant,
     ) {
         let handed = self.unanswered.remove(&result.attempt);
@@ -118,7 +119,7 @@ impl Dispatcher {
             (Outcome::Throttled | Outcome::BadToken | Outcome::BadAccount, _) => self.recall_all(),
             _ => {}
         }
-        let settlement = Settlement::of(result);
+        let settlement = Settlement { deferred: own_wait.map(Millis), ..Settlement::of(result) };
         self.ended.push_back(Ended { settlement, worker: Some(worker), reservation: None });
     }
 
@@ -130,10 +131,11 @@ impl Dispatcher {
         }
     }
 
-    /// `is_new` says of each result whether it ended an attempt.
-    pub(super) fn count_attempts(&self, ended: &[Ended], is_new: &[bool]) {
-        let new = ended.iter().zip(is_new).filter(|(it, is_new)| **is_new && it.worker.is_some());
-        for Settlement { job, outcome, code, .. } in new.map(|(it, _)| &it.settlement) {
+    /// `outcomes` are those that the outbox gave, which may differ from the worker's.
+    pub(super) fn count_attempts(&self, ended: &[Ended], outcomes: &[i32]) {
+        let new =
+            ended.iter().zip(outcomes).filter(|(it, given)| **given > 0 && it.worker.is_some());
+        for (Ended { settlement: Settlement { job, code, .. }, .. }, outcome) in new {
             let outcome = Outcome::try_from(*outcome).unwrap_or_default();
             self.coordinator.metrics.attempt(self.outbox.account(), outcome);
             if !matches!(outcome, Outcome::Sent | Outcome::Returned | Outcome::Throttled) {

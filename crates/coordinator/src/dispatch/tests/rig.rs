@@ -367,6 +367,6 @@ impl Rig {
         };
         let request = WorkRequest { results: vec![result.clone()], ..WorkRequest::default() };
         site.worker.heard(&request, millis(self.now - site.opened), stage.instant());
-        site.inbox.send(Event::Result(site.worker.clone(), Box::new(result)));
+        site.inbox.send(Event::Result(site.worker.clone(), Box::new(result), None));
     }
 }

@@ -20,15 +20,15 @@ local UPKEEP_ROOM = 60
 -- No claim is on its way to Redis for this many seconds.
 local FENCE_LASTS = '3600'
 
--- Returns whether the result ended an attempt, as a repeat or a probe does not.
+-- Returns the outcome that the result gave its attempt, or 0 for a repeat or a probe.
 local function settle(outbox, result)
   if result.job == '' then halts.judge_probe(outbox, result) end
   local job = result.job ~= '' and jobs.load(outbox, result.job)
   local attempt = job and receipts.settle(outbox, job, result)
-  if not attempt then return false end
+  if not attempt then return 0 end
   halts.judge_send(outbox, attempt, result)
   if result.lost then outbox.lost[#outbox.lost + 1] = attempt.id end
-  return true
+  return result.outcome
 end
 
 local function settle_all(outbox, results)

@@ -2,61 +2,7 @@
 
 use Outcome::*;
 
-use super::*;
-
-/// What the provider was asked, and when.
-#[derive(Debug)]
-struct Try {
-    second: f64,
-    text: u32,
-    outcome: Outcome,
-}
-
-fn sent(tries: &[Try]) -> Vec<u32> {
-    tries.iter().filter(|it| it.outcome == Sent).map(|it| it.text).collect()
-}
-
-fn answered(claimed: &Claimed, outcome: Outcome, status: u16) -> Settlement {
-    let (job, attempt, token) = (claimed.job.clone(), claimed.attempt.clone(), "token".into());
-    Settlement { job, attempt, outcome: outcome.into(), status, token, ..Settlement::default() }
-}
-
-impl Shop {
-    /// Sends at three a second. `provider` is given the time and the job's text, and refuses with `status`.
-    async fn run(
-        &mut self,
-        seconds: u32,
-        status: u16,
-        mut provider: impl FnMut(f64, u32) -> Outcome,
-    ) -> Vec<Try> {
-        let mut tries = Vec::new();
-        for turn in 0..3 * seconds {
-            let second = f64::from(turn) / 3.0;
-            match self.claim().await {
-                Some(probe) if probe.job.is_empty() => self.settle(&probe, Sent).await,
-                Some(claimed) => {
-                    let text = text(&claimed).parse().unwrap();
-                    let outcome = provider(second, text);
-                    self.store(vec![answered(&claimed, outcome, status)]).await;
-                    tries.push(Try { second, text, outcome });
-                }
-                None => {}
-            }
-            wait(1.0 / 3.0);
-        }
-        tries
-    }
-
-    /// Those that are queued, sent and failed.
-    async fn totals(&self) -> (u64, u64, u64) {
-        let counts = self.outbox.counts("").await.unwrap();
-        (counts.queued, counts.sent, counts.failed)
-    }
-
-    async fn shown_halt(&self) -> Option<String> {
-        self.outbox.tally(SECOND, &["token".into()]).await.unwrap().offers.remove(0).halt
-    }
-}
+use super::{provider::*, *};
 
 #[tokio::test]
 async fn a_run_of_refused_recipients_fails_alone_and_delays_no_good_row() {
@@ -168,6 +114,68 @@ async fn refusals_at_the_end_of_a_file_fail_once_they_have_stood_for_a_while() {
     assert_eq!((shop.totals().await, shop.shown_halt().await), ((0, 2, 6), None));
 }
 
+/// A default rule has found words in the answer that point at the message.
+fn in_words(status: u16) -> impl Fn(&Claimed, Outcome) -> Settlement {
+    move |claimed, outcome| Settlement { guessed: true, ..answered(claimed, outcome, status) }
+}
+
+#[tokio::test]
+async fn dead_numbers_at_the_end_of_a_file_wait_five_seconds_each_if_the_answers_words_point_at_them()
+ {
+    for (dead, status) in [(12, 400), (3, 403), (30, 404)] {
+        let mut shop = Shop::new();
+        shop.enqueue("", &numbered(0..2 + dead)).await;
+        let provider = |_, text| if text < 2 { Sent } else { Refused };
+        shop.run_with(5 * dead, in_words(status), provider).await;
+        assert_eq!(shop.totals().await, (dead.into(), 2, 0));
+        shop.run_with(60, in_words(status), provider).await;
+        assert_eq!(shop.totals().await, (0, 2, dead.into()));
+    }
+}
+
+#[tokio::test]
+async fn one_answer_that_does_not_point_at_its_message_gives_a_spell_its_full_patience() {
+    let mut shop = Shop::new();
+    shop.enqueue("", &numbered(0..8)).await;
+    shop.run(1, 400, |_, _| Refused).await;
+    shop.run_with(240, in_words(400), |now, _| if now < 200.0 { Refused } else { Sent }).await;
+    assert_eq!(shop.totals().await, (0, 8, 0));
+}
+
+#[tokio::test]
+async fn invalid_messages_to_one_person_share_one_wait_before_the_good_one() {
+    for (guessed, latest) in [(true, 65.0), (false, 275.0)] {
+        let mut shop = Shop::new();
+        shop.enqueue("", &Vec::from_iter((0..7).map(|n| message("1", &n.to_string())))).await;
+        let answer = |it: &Claimed, outcome| Settlement { guessed, ..answered(it, outcome, 400) };
+        let tries = shop.run_with(280, answer, |_, n| if n < 6 { Refused } else { Sent }).await;
+        assert_eq!(shop.totals().await, (0, 1, 6), "{tries:?}");
+        assert!(tries.last().unwrap().second < latest, "{tries:?}");
+    }
+}
+
+#[tokio::test]
+async fn messages_that_join_a_suspects_line_later_count_in_its_spell() {
+    let mut shop = Shop::new();
+    for n in 0..10 {
+        shop.enqueue("", &[message("1", &n.to_string())]).await;
+        shop.run(1, 400, |_, _| Refused).await;
+    }
+    let tries = shop.run(100, 400, |now, _| if now < 60.0 { Refused } else { Sent }).await;
+    assert_eq!(sent(&tries), Vec::from_iter(0..10));
+}
+
+#[tokio::test]
+async fn a_spell_that_outlasts_its_patience_costs_a_long_line_only_the_ten_jobs_that_were_counted()
+{
+    let mut shop = Shop::new();
+    shop.enqueue("", &Vec::from_iter((0..25).map(|n| message("1", &n.to_string())))).await;
+    shop.run(1, 400, |_, _| Refused).await;
+    wait(500.0);
+    shop.run(100, 400, |_, _| Refused).await;
+    assert_eq!(shop.totals().await, (15, 0, 10));
+}
+
 #[tokio::test]
 async fn a_403_fails_a_message_only_once_others_have_shown_that_it_can_be_a_messages_own() {
     let mut shop = Shop::new();
@@ -233,17 +241,6 @@ async fn a_guess_that_blames_every_recipient_costs_twenty_jobs_and_a_providers_o
 }
 
 #[tokio::test]
-async fn a_job_that_is_throttled_in_new_words_each_time_lets_the_others_go() {
-    let mut shop = Shop::new();
-    shop.enqueue("", &numbered(0..2)).await;
-    for code in ["a", "b", "c", "d", "e"].map(String::from) {
-        let claimed = shop.claim().await.unwrap();
-        shop.store(vec![Settlement { code, ..answered(&claimed, Throttled, 429) }]).await;
-    }
-    assert_eq!(text(&shop.claim().await.unwrap()), "1");
-}
-
-#[tokio::test]
 async fn no_single_message_wedges_its_account() {
     for (poison, status) in [(Throttled, 503), (BadToken, 401), (BadAccount, 402), (Refused, 400)] {
         let mut shop = Shop::new();
@@ -253,19 +250,6 @@ async fn no_single_message_wedges_its_account() {
         let last = tries.iter().rfind(|it| it.outcome == Sent).unwrap();
         assert!(last.second < 15.0, "{poison:?}: {tries:?}");
     }
-}
-
-#[tokio::test]
-async fn a_job_that_is_throttled_for_half_an_hour_while_others_pass_fails() {
-    let mut shop = Shop::new();
-    let ids = shop.enqueue("", &numbered(0..1)).await;
-    for minute in 1..50 {
-        shop.enqueue("", &numbered(minute..minute + 1)).await;
-        shop.run(2, 400, |_, text| if text == 0 { Throttled } else { Sent }).await;
-        wait(58.0);
-        assert!(minute > 30 || shop.state(&ids[0]).await == JobState::Queued, "{minute}");
-    }
-    assert_eq!(shop.totals().await, (0, 49, 1));
 }
 
 #[tokio::test]

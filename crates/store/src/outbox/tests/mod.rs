@@ -7,9 +7,11 @@ mod events;
 mod format;
 mod halts;
 mod marks;
+mod provider;
 mod queue;
 mod receipts;
 mod search;
+mod throttles;
 
 use std::time::{Duration, UNIX_EPOCH};
 
