@@ -1,9 +1,10 @@
 //! A provider's table, a line of `---`, and an answer as a status and then a body. The shortcuts
-//! that the proxy and the coordinator take must agree with reading the whole answer.
+//! that the proxy and the coordinator take must agree with reading the whole answer. The body is
+//! also read as a webhook and as a caller's request, by that table's receipts and scopes.
 #![no_main]
 
 use http::HeaderMap;
-use ritmo_core::{Providers, outcome::HttpAnswer};
+use ritmo_core::{Providers, bounds, outcome::HttpAnswer};
 use ritmo_proto::Outcome;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
@@ -22,5 +23,13 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     for kept in [whole.code, whole.message_id] {
         assert!(kept.bytes().all(|byte| byte.is_ascii_graphic()), "{kept:?}");
     }
+    assert!(provider.answers.may_steer(status) || whole.scope.is_empty());
     provider.token(body, headers);
+    let json = serde_json::from_str(body).unwrap_or_default();
+    for receipt in provider.receipts(&json) {
+        assert!(receipt.message_id.len() <= bounds::KEY_BYTES);
+    }
+    for scope in &provider.scopes {
+        provider.scope_key(scope, (body, headers, &json)).map(|key| scope.id(&key));
+    }
 });

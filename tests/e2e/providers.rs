@@ -190,4 +190,15 @@ async fn a_recipient_is_put_in_plain_form_and_is_one_person_with_or_without_the_
         let listed = fleet.run(&["jobs", "list", "--to", form, "--json"]).await.success();
         assert_eq!(listed.matches("\"state\"").count(), 10, "{listed}");
     }
+
+    fleet.run(&["optout", "add", "--account", ACCOUNT, forms[0]]).await.success();
+    let job = api.settled(&api.enqueue_one(to(forms[1], "more".into())).await).await;
+    assert!(job.state() == JobState::Cancelled && job.opted_out);
+
+    fleet
+        .run(&["send", "--account", ACCOUNT, "--to", "2000002@lid", "--text", "hi"])
+        .await
+        .success();
+    api.drained(ACCOUNT).await;
+    assert_eq!(fleet.sandbox.deliveries().last().unwrap().to, "2000002@lid");
 }

@@ -21,6 +21,7 @@ mod tests;
 
 pub use condition::{AnswerField, ConditionConfig};
 use fields::AnswerFields;
+pub(crate) use fields::plain;
 pub use literals::{Literals, Statuses};
 pub use probe::of_probe;
 pub use rule::{Rule, RuleConfig, WaitUnit};
@@ -149,6 +150,12 @@ impl Answers {
     /// Whether the body can change the outcome of an answer with this status, or its wait.
     pub fn needs_body(&self, status: u16) -> bool {
         self.for_status(status).any(Rule::reads_body)
+    }
+
+    /// Whether only the body can tell if a message with an answer of this status was delivered.
+    pub fn is_in_doubt_without_body(&self, status: u16) -> bool {
+        let may_deliver = |rule: &Rule| matches!(rule.outcome, Outcome::Sent | Outcome::Unknown);
+        self.needs_body(status) && self.for_status(status).any(may_deliver)
     }
 
     /// Whether any answer with this status is `throttled`, or is about a scope.

@@ -151,9 +151,10 @@ impl Provider {
         found.or_else(|| sending.value_in(body, path::INSTANCE))
     }
 
-    /// The identity of the recipient in a caller's body, if that is shaped like this provider's send.
-    pub fn recipient_in(&self, body: &Value) -> Option<String> {
-        self.sending.as_ref()?.recipient_in(body)
+    /// The recipient in a caller's body, if that is shaped like this provider's send.
+    fn recipient_in(&self, body: &Value) -> Option<String> {
+        let sending = self.sending.as_ref()?;
+        sending.value_in(body, "{to}").or_else(|| sending.value_in(body, "{to_id}"))
     }
 
     pub fn has_receipts(&self) -> bool {

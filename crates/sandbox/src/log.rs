@@ -66,6 +66,11 @@ impl Arrival {
         hash((&self.token, &self.to, &self.text))
     }
 
+    /// Its recipient's address in WhatsApp.
+    pub(crate) fn jid(&self) -> String {
+        if self.to.contains('@') { self.to.clone() } else { format!("{}@s.whatsapp.net", self.to) }
+    }
+
     fn chat(&self) -> u64 {
         hash((&self.token, &self.to))
     }

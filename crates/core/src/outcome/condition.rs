@@ -48,7 +48,7 @@ enum Subject {
 #[derive(Debug, Clone)]
 enum Comparison {
     IsThere,
-    Equals(Vec<String>),
+    Equals(Literals),
     Contains(Vec<String>),
     StartsWith(Vec<String>),
 }
@@ -71,14 +71,10 @@ impl Condition {
         };
         let comparison = match (config.equals, config.contains, config.starts_with) {
             (None, None, None) => None,
-            (Some(values), None, None) => {
-                Some(Comparison::Equals(listed("equals", values, |it| it.trim().into())?))
-            }
-            (None, Some(values), None) => {
-                Some(Comparison::Contains(listed("contains", values, fold)?))
-            }
+            (Some(values), None, None) => Some(Comparison::Equals(listed("equals", values)?)),
+            (None, Some(values), None) => Some(Comparison::Contains(phrases("contains", values)?)),
             (None, None, Some(values)) => {
-                Some(Comparison::StartsWith(listed("starts_with", values, fold)?))
+                Some(Comparison::StartsWith(phrases("starts_with", values)?))
             }
             _ => return Err(only_one("equals", "equals, contains and starts_with")),
         };
@@ -99,7 +95,7 @@ impl Condition {
     }
 
     pub fn is_of_free_text(&self) -> bool {
-        matches!(self.value, Some((Subject::Field(AnswerField::Message), _)))
+        matches!(self.value, Some((Subject::Field(AnswerField::Message) | Subject::Body, _)))
     }
 
     pub fn reads_body(&self) -> bool {
@@ -118,7 +114,7 @@ impl Condition {
     /// The listed value that the answer has. It comes from config, so it is no text of a provider's.
     pub fn equalled(&self, fields: &AnswerFields) -> Option<&str> {
         let Some((subject, Comparison::Equals(values))) = &self.value else { return None };
-        equal_among(values, &subject.of(fields)?)
+        values.find(&subject.of(fields)?)
     }
 }
 
@@ -148,27 +144,27 @@ impl Comparison {
         };
         match self {
             Self::IsThere => true,
-            Self::Equals(values) => equal_among(values, value).is_some(),
+            Self::Equals(values) => values.find(value).is_some(),
             Self::Contains(phrases) => any(phrases, |text, phrase| text.contains(phrase)),
             Self::StartsWith(phrases) => any(phrases, |text, phrase| text.starts_with(phrase)),
         }
     }
 }
 
-fn equal_among<'a>(values: &'a [String], value: &str) -> Option<&'a str> {
-    values.iter().map(String::as_str).find(|listed| listed.eq_ignore_ascii_case(value.trim()))
-}
-
-fn listed(key: &str, all: Literals, form: fn(&str) -> String) -> Result<Vec<String>, Invalid> {
-    let values = Vec::from_iter(all.0.iter().map(|value| form(value)));
-    if values.is_empty() {
+fn listed(key: &str, all: Literals) -> Result<Literals, Invalid> {
+    if all.0.is_empty() {
         return Err(Invalid::new(key, "needs at least one value"));
     }
+    Ok(all)
+}
+
+fn phrases(key: &str, all: Literals) -> Result<Vec<String>, Invalid> {
+    let folded = Vec::from_iter(listed(key, all)?.0.iter().map(|phrase| fold(phrase)));
     // An empty phrase is in every text.
-    if key != "equals" && values.iter().any(String::is_empty) {
+    if folded.iter().any(String::is_empty) {
         return Err(Invalid::new(key, "needs a letter or a digit in each phrase"));
     }
-    Ok(values)
+    Ok(folded)
 }
 
 fn only_one(key: &str, keys: &str) -> Invalid {

@@ -68,7 +68,8 @@ pub(super) fn find<'a>(
     pointers.find_map(|pointer| plain(json.pointer(pointer)?))
 }
 
-fn plain(value: &Value) -> Option<Cow<'_, str>> {
+/// A text, a number or a flag as text, since providers write one thing now in this way and now in that.
+pub(crate) fn plain(value: &Value) -> Option<Cow<'_, str>> {
     match value {
         Value::String(text) => Some(text.into()),
         // JSON does not tell 1.0 from 1.

@@ -6,8 +6,15 @@ use serde::{Deserialize, Deserializer, de};
 
 /// Texts, whole numbers or flags, all as text, since APIs write one code as `1` and as `"1"`. One
 /// value needs no brackets, and is never split at its commas as config's other lists are.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Literals(pub Vec<String>);
+
+impl Literals {
+    /// The one that is this value, in any ASCII letter case.
+    pub(crate) fn find(&self, value: &str) -> Option<&str> {
+        self.0.iter().map(|it| it.trim()).find(|listed| listed.eq_ignore_ascii_case(value.trim()))
+    }
+}
 
 impl<'de> Deserialize<'de> for Literals {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

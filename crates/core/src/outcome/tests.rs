@@ -85,6 +85,42 @@ fn free_text_can_say_that_the_instance_is_not_connected() {
 }
 
 #[test]
+fn words_anywhere_in_a_refusal_can_point_at_its_message_unless_others_point_away() {
+    let answers = answers("acme", "").unwrap();
+    for (status, body, is_guess) in [
+        (400, r#"{"response":{"message":[{"exists":false}]}}"#, true),
+        (403, r#"{"description":"Forbidden: bot was blocked by the user"}"#, true),
+        (422, r#"{"detail":"Text is too long"}"#, true),
+        (400, "Parâmetro inválido", true),
+        (400, "{}", false),
+        (404, "Not Found", false),
+        (400, r#"{"error":{"code":130429}}"#, false),
+        (403, r#"{"error":"Invalid API key"}"#, false),
+        (400, r#"{"instance":{"exists":false}}"#, false),
+        (400, r#"{"type":"invalid_request","error":"Rate limit reached"}"#, false),
+    ] {
+        let meaning =
+            answers.read(HttpAnswer { status, headers: &HeaderMap::new(), body: body.as_bytes() });
+        assert_eq!((meaning.outcome, meaning.is_guess), (Refused, is_guess), "{body}");
+    }
+}
+
+#[test]
+fn an_answer_is_in_doubt_without_its_body_if_that_could_tell_whether_it_was_delivered() {
+    let own = "answers = [{ status = [200], pointer = '/error', means = 'rejected' }]";
+    for (provider, table, status, is_in_doubt) in [
+        ("acme", "", 200, false),
+        ("acme", own, 200, true),
+        ("acme", "", 400, false),
+        ("evolution", "", 400, true),
+        ("evolution", "", 404, false),
+    ] {
+        let answers = answers(provider, table).unwrap();
+        assert_eq!(answers.is_in_doubt_without_body(status), is_in_doubt, "{provider} {status}");
+    }
+}
+
+#[test]
 fn retry_after_makes_throttling_of_a_403_or_503_only() {
     let headers = HeaderMap::from_iter([(http::header::RETRY_AFTER, 5.into())]);
     for (status, outcome) in [(403, Throttled), (503, Throttled), (500, Unknown), (200, Sent)] {

@@ -11,7 +11,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::check_pointer;
-use crate::{Invalid, bounds};
+use crate::{
+    Invalid, bounds,
+    outcome::{Literals, plain},
+};
 
 const EACH: &str = "*";
 /// As seconds this is the year 5138, and as milliseconds 1973.
@@ -23,12 +26,12 @@ const LEAST_MILLIS: f64 = 1e11;
 pub struct ReceiptForm {
     when: Vec<Requirement>,
     state: String,
-    sent: Vec<Value>,
-    delivered: Vec<Value>,
-    read: Vec<Value>,
-    undeliverable: Vec<Value>,
-    disconnected: Vec<Value>,
-    connected: Vec<Value>,
+    sent: Literals,
+    delivered: Literals,
+    read: Literals,
+    undeliverable: Literals,
+    disconnected: Literals,
+    connected: Literals,
     instance: Vec<String>,
     message_id: Vec<String>,
     /// Which of the id's parts between underscores is the one that the send was answered with.
@@ -45,7 +48,7 @@ pub struct ReceiptForm {
 #[serde(deny_unknown_fields)]
 struct Requirement {
     pointer: String,
-    equals: Vec<Value>,
+    equals: Literals,
 }
 
 /// A webhook, and the items that the stars stand for.
@@ -77,7 +80,7 @@ impl ReceiptForm {
             }
         }
         let kinds =
-            Vec::from_iter(self.kinds().into_iter().filter(|(_, states)| !states.is_empty()));
+            Vec::from_iter(self.kinds().into_iter().filter(|(_, states)| !states.0.is_empty()));
         if kinds.is_empty() {
             return Err(Invalid::new(
                 "state",
@@ -93,7 +96,7 @@ impl ReceiptForm {
         Ok(())
     }
 
-    fn kinds(&self) -> [(ReceiptKind, &[Value]); 6] {
+    fn kinds(&self) -> [(ReceiptKind, &Literals); 6] {
         [
             (ReceiptKind::Sent, &self.sent),
             (ReceiptKind::Delivered, &self.delivered),
@@ -168,21 +171,11 @@ impl<'a> Found<'a> {
     }
 
     fn first(&self, pointers: &[String]) -> Option<Cow<'a, str>> {
-        pointers.iter().find_map(|pointer| text(self.value(pointer)?).filter(|it| !it.is_empty()))
+        pointers.iter().find_map(|pointer| plain(self.value(pointer)?).filter(|it| !it.is_empty()))
     }
 
-    fn is(&self, pointer: &str, any: &[Value]) -> bool {
-        let found = self.value(pointer).and_then(text);
-        found.is_some() && any.iter().any(|value| text(value) == found)
-    }
-}
-
-/// Providers write the same thing now as a number, and now as a string.
-fn text(value: &Value) -> Option<Cow<'_, str>> {
-    match value {
-        Value::String(text) => Some(text.into()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
-        _ => None,
+    fn is(&self, pointer: &str, any: &Literals) -> bool {
+        self.value(pointer).and_then(plain).is_some_and(|value| any.find(&value).is_some())
     }
 }
 

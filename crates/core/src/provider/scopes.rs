@@ -26,7 +26,8 @@ pub struct ScopeConfig {
 /// Where a request shows its key.
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum KeyPlace {
-    Recipient,
+    /// With `send.group`, if the provider writes groups in a way of its own.
+    Recipient(Option<String>),
     Body(String),
     /// Counted from 0.
     Segment(usize),
@@ -41,11 +42,11 @@ pub struct Scope {
 }
 
 impl KeyPlace {
-    fn new(key: &str) -> Result<Self, Invalid> {
+    fn new(key: &str, group: Option<&str>) -> Result<Self, Invalid> {
         let problem = r#"must be "recipient", "body:/POINTER", "path:NUMBER" or "header:NAME""#;
         let unfit = || Invalid::new("key", problem);
         match key.split_once(':').unwrap_or((key, "")) {
-            ("recipient", "") => Ok(Self::Recipient),
+            ("recipient", "") => Ok(Self::Recipient(group.map(Into::into))),
             ("body", pointer) if pointer.starts_with('/') => Ok(Self::Body(pointer.into())),
             ("path", number) => {
                 let index = number.parse::<usize>().ok().and_then(|it| it.checked_sub(1));
@@ -68,12 +69,14 @@ impl Scope {
         if tables.len() > bounds::SCOPES {
             return Err(Invalid::new("scopes", format!("takes at most {}", bounds::SCOPES)));
         }
+        let group =
+            config.send.as_ref().or(built_in.send.as_ref()).and_then(|it| it.group.as_deref());
         let one = |(name, table): (&String, &ScopeConfig)| {
             let field = format!("scopes.{}", name.escape_debug());
             check_name(&field, name)?;
             let capped = config.scopes.get(name).is_some_and(|it| it.limits.is_some());
             let start = built_in.scopes.get(name).unwrap_or(table);
-            Self::new(name, table, start, Plan { capped, ..plan.clone() })
+            Self::new(name, table, start, Plan { capped, ..plan.clone() }, group)
                 .map_err(|fault| fault.within(&field))
         };
         tables.into_iter().map(one).collect()
@@ -84,9 +87,10 @@ impl Scope {
         set: &ScopeConfig,
         start: &ScopeConfig,
         plan: Plan,
+        group: Option<&str>,
     ) -> Result<Self, Invalid> {
         let key = set.key.as_ref().or(start.key.as_ref());
-        let place = KeyPlace::new(key.map_or("", |key| key.trim()))?;
+        let place = KeyPlace::new(key.map_or("", |key| key.trim()), group)?;
         let (limits, burst) = match set.limits.as_ref().or(start.limits.as_ref()) {
             Some(limits) => (limits.clone(), 1),
             None => (plan.limits, plan.burst),
@@ -99,9 +103,9 @@ impl Scope {
 
     /// Every way of writing one recipient gives the same scope.
     pub fn id(&self, key: &str) -> ScopeId {
-        match self.place {
-            KeyPlace::Recipient => {
-                ScopeId::new(self.name.clone(), &message::identity_of_written(key))
+        match &self.place {
+            KeyPlace::Recipient(group) => {
+                ScopeId::new(self.name.clone(), &identity(key, group.as_deref()))
             }
             _ => ScopeId::new(self.name.clone(), key),
         }
@@ -114,7 +118,7 @@ impl Scope {
             KeyPlace::Segment(index) => {
                 segment(token_path, *index).is_some_and(|it| it.contains(path::TOKEN))
             }
-            KeyPlace::Recipient | KeyPlace::Body(_) => false,
+            KeyPlace::Recipient(_) | KeyPlace::Body(_) => false,
         };
         if holds_token {
             return Err(Invalid::new(
@@ -135,7 +139,7 @@ impl Provider {
         (route, headers, body): (&str, &HeaderMap, &Value),
     ) -> Option<String> {
         let key = match &scope.place {
-            KeyPlace::Recipient => self.recipient_in(body)?,
+            KeyPlace::Recipient(_) => self.recipient_in(body)?,
             KeyPlace::Body(pointer) => match body.pointer(pointer)? {
                 Value::Null => return None,
                 Value::String(text) => text.clone(),
@@ -171,6 +175,16 @@ impl Provider {
             key.is_some() && others.iter().all(|keys| keys.get(at).is_none_or(|it| it == key))
         };
         first.iter().enumerate().map(is_same).collect()
+    }
+}
+
+/// The same for Ritmo's way to write a group and for the provider's.
+fn identity(to: &str, group: Option<&str>) -> String {
+    let identity = message::identity_of_written(to);
+    let (before, after) = group.and_then(|form| form.split_once("{id}")).unwrap_or_default();
+    match identity.strip_prefix(before).and_then(|id| id.strip_suffix(after)) {
+        Some(id) if id.len() < identity.len() => format!("group:{id}"),
+        _ => identity,
     }
 }
 

@@ -10,10 +10,7 @@ use super::{
     path::{self, INSTANCE},
     template::Template,
 };
-use crate::{
-    Invalid,
-    message::{self, Recipient},
-};
+use crate::{Invalid, message::Recipient};
 
 const PLACEHOLDERS: [&str; 9] = [
     "{to}",
@@ -148,18 +145,6 @@ impl Sending {
     /// What a caller's body has where a text's has this placeholder.
     pub fn value_in(&self, body: &Value, placeholder: &str) -> Option<String> {
         self.text.body.find(body, placeholder)
-    }
-
-    /// The identity of the recipient in a caller's body.
-    pub fn recipient_in(&self, body: &Value) -> Option<String> {
-        let to = self.value_in(body, "{to}").or_else(|| self.value_in(body, "{to_id}"))?;
-        let (before, after) = self.group().split_once("{id}")?;
-        let group = to.strip_prefix(before).and_then(|id| id.strip_suffix(after));
-        let to = match group.filter(|id| id.len() < to.len()) {
-            Some(id) => format!("group:{id}"),
-            None => to,
-        };
-        Some(message::identity_of_written(&to))
     }
 }
 

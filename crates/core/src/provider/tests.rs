@@ -216,9 +216,29 @@ fn the_instance_and_the_recipient_of_each_built_in_send_are_found_again() {
             let (provider, body) = (instance.provider(), serde_json::from_slice(&body).unwrap());
             let route = head.uri.to_string().replace("v25.0", "v21.0");
             assert_eq!(provider.instance_in(&route, &head.headers, &body).as_deref(), Some("i"));
-            assert_eq!(provider.recipient_in(&body).as_deref(), Some(identity), "{name}");
+            let found = provider.recipient_in(&body).unwrap();
+            assert_eq!(crate::message::identity_of_written(&found), identity, "{name}");
         }
     }
+}
+
+#[test]
+fn a_group_is_in_one_scope_whether_a_job_or_a_caller_names_it() {
+    let mut config = acme();
+    config["send"]["group"] = "-{id}".into();
+    config["scopes"] = json!({ "chat": { "key": "recipient" } });
+    let acme = provider("acme", config).unwrap();
+    let of_job = |to: &str| {
+        let keys = acme.scope_keys_of("i", &Message { to: to.into(), ..Default::default() });
+        acme.scopes[0].id(keys[0].as_ref().unwrap())
+    };
+    for key in ["-100123", "id:-100123", "group:100123"] {
+        assert_eq!(acme.scopes[0].id(key), of_job("group:100123"), "{key}");
+    }
+    assert!(
+        of_job("id:-100123") == of_job("group:100123")
+            && of_job("id:100123") != of_job("group:100123")
+    );
 }
 
 #[test]

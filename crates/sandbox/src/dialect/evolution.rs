@@ -30,8 +30,7 @@ impl Wire for Evolution {
     }
 
     fn accepted(&self, arrival: &Arrival) -> (u16, Value) {
-        let key =
-            json!({ "remoteJid": jid(&arrival.to), "fromMe": true, "id": arrival.message_id });
+        let key = json!({ "remoteJid": arrival.jid(), "fromMe": true, "id": arrival.message_id });
         (
             201,
             json!({ "key": key, "status": "PENDING", "message": { "conversation": arrival.text } }),
@@ -42,7 +41,8 @@ impl Wire for Evolution {
         json!({ "instance": { "instanceName": id, "state": if connected { "open" } else { "close" } } })
     }
 
-    fn refusal(&self, trouble: Trouble, Arrival { to, instance, .. }: &Arrival) -> (u16, Value) {
+    fn refusal(&self, trouble: Trouble, arrival: &Arrival) -> (u16, Value) {
+        let Arrival { to, instance, .. } = arrival;
         let (status, message) = match trouble {
             Trouble::BadToken => (401, json!("Unauthorized")),
             Trouble::NoRoute => (404, json!(["Cannot find this route"])),
@@ -52,15 +52,11 @@ impl Wire for Evolution {
             Trouble::Invalid => (400, json!([["instance requires property \"text\""]])),
             Trouble::NotConnected => (500, json!("Connection Closed")),
             Trouble::DeadRecipient => {
-                (400, json!([{ "exists": false, "jid": jid(to), "number": to }]))
+                (400, json!([{ "exists": false, "jid": arrival.jid(), "number": to }]))
             }
             Trouble::Throttled(_) | Trouble::ChatThrottled(_) => (429, json!("Too Many Requests")),
         };
         let error = StatusCode::from_u16(status).ok().and_then(|it| it.canonical_reason());
         (status, json!({ "status": status, "error": error, "response": { "message": message } }))
     }
-}
-
-fn jid(to: &str) -> String {
-    if to.contains('@') { to.into() } else { format!("{to}@s.whatsapp.net") }
 }

@@ -33,7 +33,7 @@ pub fn of_message(arrival: &Arrival, stage: Stage) -> Option<Value> {
         }),
         Dialect::Meta => meta(arrival, word),
         Dialect::Evolution => {
-            let jid = if to.contains('@') { to.clone() } else { format!("{to}@s.whatsapp.net") };
+            let jid = arrival.jid();
             let status = stage.pick(["PENDING", "DELIVERY_ACK", "READ", "ERROR"]);
             if stage == Stage::Sent {
                 let data = json!({

@@ -154,8 +154,7 @@ async fn read(instance: &Instance, response: Response<AnswerBody>, is_probe: boo
         return outcome::of_probe(instance, answer);
     }
     let meaning = provider.answers.read(answer);
-    // Where a 2xx can be a refusal, one without its body says nothing.
-    if head.status.is_success() && stream.is_lost() && provider.answers.needs_body(status) {
+    if stream.is_lost() && provider.answers.is_in_doubt_without_body(status) {
         return Meaning::new(Outcome::Unknown, "body_lost");
     }
     meaning

@@ -80,6 +80,25 @@ fn evolution_s_local_time_and_the_messages_that_it_received_are_left_out() {
 }
 
 #[test]
+fn a_state_is_read_in_any_letter_case_and_a_number_in_any_form() {
+    for (status, kind) in [
+        ("read", "Read"),
+        ("Delivery_Ack", "Delivered"),
+        ("DELIVERED", "Delivered"),
+        ("FAILED", "Undeliverable"),
+    ] {
+        let data = json!({ "keyId": "a", "fromMe": "True", "status": status });
+        let webhook = json!({ "event": "Messages.Update", "data": data });
+        assert_eq!(read("evolution", &webhook), [format!("{kind} a")]);
+    }
+    for ack in [json!(2), json!(2.0), json!("2")] {
+        let payload = json!({ "id": "a", "fromMe": true, "ack": ack });
+        let webhook = json!({ "event": "message.ack", "engine": "webjs", "payload": payload });
+        assert_eq!(read("waha", &webhook), ["Delivered a"]);
+    }
+}
+
+#[test]
 fn waha_s_ids_are_those_that_each_engine_answers_a_send_with() {
     let payload = json!({ "id": "true_5511999999999@c.us_3EB0", "fromMe": true, "ack": -1 });
     let ack = |engine| json!({ "event": "message.ack", "session": "default", "engine": engine, "payload": payload });
