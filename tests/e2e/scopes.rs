@@ -76,16 +76,19 @@ async fn a_group_that_is_over_its_limit_does_not_delay_an_urgent_message_to_a_pe
 }
 
 #[tokio::test]
-async fn the_proxy_finds_one_key_in_json_a_form_and_a_query() {
+async fn the_proxy_finds_one_key_in_json_a_form_an_upload_and_a_query() {
     let mut fleet = Fleet::new();
     fleet.set("providers.zapster.scopes.chat.key", "body:/chat_id");
     fleet.set("providers.zapster.scopes.chat.limits", "1/10m");
     let (_coordinator, proxy) = (fleet.coordinator().await, fleet.proxy().await);
     let form = "application/x-www-form-urlencoded";
+    let upload = "--b\r\ncontent-disposition: form-data; name=\"chat_id\"\r\n\r\n-55\r\n--b--\r\n";
     for (query, kind, body, is_held) in [
         ("", "application/json", r#"{"chat_id": -55}"#, false),
         ("", form, "text=a&chat_id=%2D55", true),
         ("?chat_id=-55", "text/plain", "chat_id=1", true),
+        ("?chat_id=-55", "application/json", r#"{"text": "a"}"#, true),
+        ("", "multipart/form-data; boundary=b", upload, true),
         ("", form, "chat_id=56", false),
     ] {
         let head = Request::post(format!("{}/zapster/send{query}", proxy.url()))

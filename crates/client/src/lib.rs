@@ -68,6 +68,7 @@ mod exchange;
 mod layer;
 mod outbox;
 mod permit;
+mod read_ahead;
 pub mod report;
 
 pub use acquire::Acquire;
@@ -79,9 +80,10 @@ pub use client::{
 pub use coordinators::Transport;
 pub use error::Error;
 pub use events::Follow;
-pub use layer::{Pace, PaceLayer};
+pub use layer::{Pace, PaceLayer, Scopes};
 pub use outbox::Watch;
 pub use permit::Permit;
+pub use read_ahead::{BODY_PATIENCE, ReadAhead};
 pub use ritmo_core::{random_key, trace};
 pub use ritmo_proto::{self as proto, Cause, Message, Priority};
 pub use tonic::transport::{Certificate, ClientTlsConfig, Identity};

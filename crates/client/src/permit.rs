@@ -48,6 +48,11 @@ impl Permit {
         self.arrived.cause
     }
 
+    /// Whether an answer with this status may be a throttle that only its body explains.
+    pub fn needs_body(&self, status: StatusCode) -> bool {
+        status.as_u16() >= 400 || self.arrived.success_may_throttle
+    }
+
     /// Notes that an HTTP client has the request and will write it at a moment that you cannot
     /// see. The request is then paced from its grant, so hand it over promptly.
     pub fn sending(&mut self) {

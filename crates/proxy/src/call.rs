@@ -3,19 +3,15 @@
 use std::{borrow::Cow, time::Duration};
 
 use bytes::Bytes;
-use http::{
-    HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Version, header,
-    request::Parts,
-};
+use http::{HeaderMap, HeaderName, Method, Request, StatusCode, Version, header, request::Parts};
 use ritmo_client::{Budget, Priority};
 use ritmo_core::{
     Invalid, bounds,
     provider::{BudgetPer, Scope},
 };
 use ritmo_send::ProviderSender;
-use serde_json::Value;
 
-use crate::reply::Refusal;
+use crate::{fields, reply::Refusal};
 
 /// These concern one connection, and so do those that `Connection` names.
 const HOP_BY_HOP: [&str; 9] = [
@@ -98,14 +94,14 @@ impl PermitOptions {
     }
 
     /// Adds the instance and the scopes that the whole request shows, where the provider counts by those.
-    pub fn narrow(&mut self, request: &Request<Bytes>, sender: &ProviderSender) {
+    pub async fn narrow(&mut self, request: &Request<Bytes>, sender: &ProviderSender) {
         let provider = sender.provider();
         if provider.budget_per == BudgetPer::Token && provider.scopes.is_empty() {
             return;
         }
         let target = request.uri().path_and_query().map_or("", |target| target.as_str());
         let route = target.strip_prefix(&sender.base_url().path).unwrap_or(target);
-        let (headers, body) = (request.headers(), &fields(request));
+        let (headers, body) = (request.headers(), &fields::of(request).await);
         if provider.budget_per == BudgetPer::Instance {
             let instance = provider.instance_in(route, headers, body);
             self.budget = self.budget.instance(instance.unwrap_or_default());
@@ -115,17 +111,6 @@ impl PermitOptions {
         };
         self.scopes = provider.scopes.iter().filter_map(key_in).collect();
     }
-}
-
-/// A request's JSON body, or else the fields of its query and its form.
-fn fields(request: &Request<Bytes>) -> Value {
-    serde_json::from_slice(request.body()).unwrap_or_else(|_| {
-        let kind = request.headers().get(header::CONTENT_TYPE).map(HeaderValue::as_bytes);
-        let is_form = kind.is_some_and(|it| it.starts_with(b"application/x-www-form-urlencoded"));
-        let query = request.uri().query().unwrap_or_default().as_bytes();
-        let form = if is_form { &request.body()[..] } else { &[] };
-        [query, form].into_iter().flat_map(form_urlencoded::parse).collect()
-    })
 }
 
 /// An empty header counts as absent, since templates leave an unset value so.

@@ -100,7 +100,7 @@ impl Forwarder {
             head.headers.insert(header::CONTENT_LENGTH, body.len().into());
         }
         let request = Request::from_parts(head, body);
-        call.narrow(&request, sender);
+        call.narrow(&request, sender).await;
         if is_confined {
             self.settings.keys.allow_budget(key, &call.budget).await?;
         }

@@ -28,6 +28,7 @@ mod bodies;
 mod call;
 mod crowd;
 mod entrance;
+mod fields;
 mod forward;
 mod key_check;
 mod replay;

@@ -102,7 +102,8 @@ async fn send_within(sender: &ProviderSender, fresh: Duration) -> Ending {
 /// The status and the body.
 async fn send(sender: &ProviderSender) -> Result<(u16, Bytes), Failure> {
     let response = send_within(sender, PATIENCE).await.answer?;
-    Ok((response.status().as_u16(), response.into_body().read().await))
+    let (head, mut body) = response.into_parts();
+    Ok((head.status.as_u16(), body.start(usize::MAX, Duration::MAX).await.to_vec().into()))
 }
 
 #[tokio::test]

@@ -48,6 +48,7 @@ pub(crate) struct ArrivedPermit {
     pub(crate) id: String,
     pub(crate) deadline: Instant,
     pub(crate) cause: Cause,
+    pub(crate) success_may_throttle: bool,
 }
 
 type AskResult = Result<ArrivedPermit, FailedTry>;

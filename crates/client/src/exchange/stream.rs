@@ -157,7 +157,8 @@ impl OpenStream {
         let (result, reply) = match (verdict?, self.sent.remove(&id)) {
             (Verdict::Permit(permit), Some(ask)) => {
                 let (deadline, cause) = (report::deadline(ask.at, &permit), permit.cause());
-                (Ok(ArrivedPermit { id: permit.id, deadline, cause }), ask.reply)
+                let (id, success_may_throttle) = (permit.id, permit.success_may_throttle);
+                (Ok(ArrivedPermit { id, deadline, cause, success_may_throttle }), ask.reply)
             }
             (Verdict::Refusal(refusal), Some(ask)) => {
                 (Err(FailedTry::Answered(refusal.into())), ask.reply)
