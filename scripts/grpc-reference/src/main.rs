@@ -51,6 +51,12 @@ fn link(type_name: &str) -> String {
 }
 
 fn field_type(message: &DescriptorProto, field: &FieldDescriptorProto) -> String {
+    // Only a map has a nested type: that of its entries.
+    let is_entry = |it: &&DescriptorProto| field.type_name().ends_with(&format!(".{}", it.name()));
+    if let Some(entry) = message.nested_type.iter().find(is_entry) {
+        let sides = Vec::from_iter(entry.field.iter().map(|side| field_type(entry, side)));
+        return format!("map of {}", sides.join(" to "));
+    }
     let name = match field.type_name() {
         "" => field.r#type().as_str_name().trim_start_matches("TYPE_").to_lowercase(),
         name => link(name),
