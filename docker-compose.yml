@@ -121,6 +121,7 @@ services:
       <<: *environment
       RITMO_PROXY__LISTEN: 0.0.0.0:7421
       RITMO_API__LISTEN: 0.0.0.0:7424
+      RITMO_API__JAEGER_URL: http://127.0.0.1:16686
     ports: ["127.0.0.1:7421:7421", "127.0.0.1:7424:7424"]
     depends_on: [coordinator-1, coordinator-2]
 

@@ -45,7 +45,7 @@ export function memory(context) {
     await server[0].stop()
     const bytes = ((await usedMemory(redis)) - before) / ((await redis.client.dbsize()) - keys)
     const left = async () => Math.max(0, (await redis.client.dbsize()) - keys)
-    const waited = await timed(() => until('idle budgets to go', async () => (await left()) === 0, { seconds: 300, every: 500 }).catch(() => {}))
+    const waited = await timed(() => until('idle budgets to go', async () => (await left()) === 0, { seconds: 400, every: 500 }).catch(() => {}))
     const stayed = await left()
     return [
       row('Redis memory of a busy 3/1s budget', `${whole(bytes)} bytes`, '≤ 1 KiB', bytes <= 1024),

@@ -52,6 +52,8 @@ tls:
 tracing:
   # An OTLP/gRPC collector, such as http://jaeger.observability:4317. Other OTEL_* go in `env`.
   endpoint: ""
+  # Where a browser finds Jaeger, such as https://jaeger.example.com. The console links each message to its trace there.
+  jaegerUrl: ""
 
 # How long a stopping pod may take to finish its sends. Keep it above every provider's `timeout`
 # (60s unless changed). The pod's grace period follows it.

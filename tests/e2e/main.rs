@@ -32,6 +32,7 @@ mod jobs;
 mod managed_redis;
 mod order;
 mod outcomes;
+mod overview;
 mod permits;
 mod private_redis;
 mod providers;

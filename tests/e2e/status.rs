@@ -41,7 +41,11 @@ async fn rank_accounts(mut fleet: Fleet) {
 
     let status = http.get("/v1/status?limit=6").await.1;
     assert_eq!(names(&status), ["y", "z", "x", "w", "a000", "a001"]);
-    assert_eq!(status["totals"], json!({ "with_a_problem": 2, "busy": 2, "idle": 121 }));
+    let totals = json!({
+        "with_a_problem": 2, "cannot_send": 2, "busy": 2, "idle": 121,
+        "open_jobs": 4, "failed_jobs": 0, "unknown_jobs": 0,
+    });
+    assert_eq!(status["totals"], totals);
     let text = fleet.run(&["status", "--limit", "3"]).await.success();
     assert!(text.contains("Not listed: 1 busy, 121 idle."), "{text}");
     assert_eq!(names(&fleet.run(&["status", "--json"]).await.json()).len(), 125);

@@ -28,6 +28,8 @@ pub struct ApiSettings {
     pub entry: Entry,
     /// They say how each provider's webhooks are read.
     pub providers: Providers,
+    /// Where a browser finds Jaeger, with no slash at its end.
+    pub jaeger_url: Option<String>,
     pub tls: Option<Arc<rustls::ServerConfig>>,
 }
 

@@ -36,7 +36,7 @@ const GRACE: Duration = Duration::from_secs(10);
 /// Serves until `stop`, and then finishes the requests under way.
 pub async fn serve(
     client: Client,
-    ApiSettings { entry, providers, tls }: ApiSettings,
+    ApiSettings { entry, providers, tls, .. }: ApiSettings,
     requests: RequestCounts,
     listener: TcpListener,
     stop: CancellationToken,

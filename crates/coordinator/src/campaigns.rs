@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use ritmo_core::{Invalid, access::Need, bounds, hours::Hours, message};
 use ritmo_proto::{
     AddOptOutsRequest, AddOptOutsResponse, BatchStatus, GetBatchRequest, GetBatchResponse,
-    ListFingerprintsRequest, ListFingerprintsResponse, ListOptOutsRequest, ListOptOutsResponse,
-    PauseBatchRequest, PauseBatchResponse, ReadSheetRequest, ReadSheetResponse,
-    RemoveOptOutsRequest, RemoveOptOutsResponse, ResumeBatchRequest, ResumeBatchResponse,
-    SaveSheetRequest, SaveSheetResponse, SetHoursRequest, SetHoursResponse,
-    campaigns_server::Campaigns,
+    ListBatchesRequest, ListBatchesResponse, ListFingerprintsRequest, ListFingerprintsResponse,
+    ListOptOutsRequest, ListOptOutsResponse, PauseBatchRequest, PauseBatchResponse,
+    ReadSheetRequest, ReadSheetResponse, RemoveOptOutsRequest, RemoveOptOutsResponse,
+    ResumeBatchRequest, ResumeBatchResponse, SaveSheetRequest, SaveSheetResponse, SetHoursRequest,
+    SetHoursResponse, campaigns_server::Campaigns,
 };
 use tonic::{Request, Response, Status};
 
@@ -32,6 +32,13 @@ impl Campaigns for Gate {
             Ok(GetBatchResponse { batch: Some(outbox.batch(&it.batch).await?) })
         })
         .await
+    }
+
+    async fn list_batches(
+        &self,
+        request: Request<ListBatchesRequest>,
+    ) -> Answer<ListBatchesResponse> {
+        self.call((SERVICE, "ListBatches"), Need::Read, request, crate::batch_list::list).await
     }
 
     async fn pause_batch(&self, request: Request<PauseBatchRequest>) -> Answer<PauseBatchResponse> {

@@ -5,6 +5,7 @@
 mod access;
 mod accounts;
 mod admin;
+mod batch_list;
 mod campaigns;
 mod directory;
 mod dispatch;
@@ -62,6 +63,8 @@ pub struct Parts {
     dispatchers: dispatch::Dispatchers,
     stored_streams: dispatch::StoredStreams,
     readers: events::Readers,
+    history: admin::HistoryCopy,
+    reused: admin::Reused,
     metrics: Metrics,
     keyring: Keyring,
     tls: Option<ServerTlsConfig>,
@@ -103,6 +106,8 @@ impl Coordinator {
             dispatchers: dispatch::Dispatchers::default(),
             stored_streams: dispatch::StoredStreams::default(),
             readers: events::Readers::new(event_json),
+            history: admin::HistoryCopy::default(),
+            reused: admin::Reused::default(),
             streams: Arc::new(Semaphore::new(streams::MOST_STREAMS)),
             ready: watch::Sender::new(false),
             stopping: CancellationToken::new(),
@@ -123,7 +128,7 @@ impl Coordinator {
     /// Reads the fleet-wide gauges from Redis. Call it before each scrape.
     pub async fn refresh_metrics(&self) {
         self.metrics.waiters.set(self.waiting.waiters() as i64);
-        let statuses = admin::status::of_all(&Caller::of_process(self), 0).await;
+        let statuses = admin::status::of_all(&Caller::of_process(self), 0, false).await;
         self.metrics.show(&statuses.unwrap_or_default().0);
     }
 }

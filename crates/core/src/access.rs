@@ -167,6 +167,20 @@ impl From<&Rights> for ritmo_proto::ApiKey {
     }
 }
 
+/// So that a client can tell what its key may do by the coordinator's own rule.
+impl TryFrom<&ritmo_proto::ApiKey> for Rights {
+    type Error = Invalid;
+
+    fn try_from(key: &ritmo_proto::ApiKey) -> Result<Self, Invalid> {
+        let roles = key.roles.iter().map(|role| role.parse()).collect::<Result<_, _>>();
+        Ok(Self {
+            name: key.name.clone(),
+            roles: roles.map_err(|_| Invalid::new("roles", "holds one that is unknown here"))?,
+            accounts: (!key.accounts.is_empty()).then(|| key.accounts.iter().cloned().collect()),
+        })
+    }
+}
+
 /// Keys by their hashes.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Keys(HashMap<KeyHash, Arc<Rights>>);
@@ -229,6 +243,14 @@ mod tests {
         assert_eq!(allowed(Role::Admin, None).len(), 10);
         let within = [Permits, Enqueue, Follow, Read, Edit, Receipts, Steer, Work];
         assert_eq!(allowed(Role::Admin, clinic), within);
+    }
+
+    #[test]
+    fn rights_are_the_same_after_the_wire() {
+        let confined = Rights::new("key", &[Role::Read], Some(&["clinic".into()])).unwrap();
+        for rights in [confined, Rights::of_anyone()] {
+            assert_eq!(Rights::try_from(&ritmo_proto::ApiKey::from(&rights)).unwrap(), rights);
+        }
     }
 
     #[test]

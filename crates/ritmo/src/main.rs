@@ -22,7 +22,7 @@ use std::{
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ritmo_core::access::Role;
-use tracing::Instrument;
+use tracing::{Instrument, Level};
 
 use crate::{
     config::Config,
@@ -71,7 +71,11 @@ enum Command {
     /// Replace the private Redis's data with a backup, whose jobs are held until `ritmo resume`
     Restore(BackupArgs),
     /// Watch a small fleet share one limit at a simulated provider; needs no account
-    Demo,
+    Demo {
+        /// Stay up with lifelike traffic, and print the address of the console
+        #[arg(long)]
+        console: bool,
+    },
     /// Run simulated providers to try things against
     Sandbox(sandbox::Args),
 }
@@ -90,8 +94,10 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
     let file = path(&file);
     let variables = config::variables();
     let mut config = match command {
+        // Its customers' mishaps are meant, and the console shows them.
+        Command::Demo { console: true } => Config::logging(Level::ERROR),
         // `check` reports a bad config as a finding, and the demo brings its own.
-        Command::Check { .. } | Command::Demo => Config::quiet(),
+        Command::Check { .. } | Command::Demo { .. } => Config::logging(Level::WARN),
         _ => Config::load(file, &variables)?,
     };
     let service = match command {
@@ -99,7 +105,7 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
         Command::Client(_) | Command::Check { .. } | Command::Backup(_) | Command::Restore(_) => {
             "ritmo-cli".into()
         }
-        Command::Up(_) | Command::Demo | Command::Sandbox(_) => "ritmo".into(),
+        Command::Up(_) | Command::Demo { .. } | Command::Sandbox(_) => "ritmo".into(),
     };
     let telemetry = Telemetry::start(&config.telemetry, service)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -119,7 +125,8 @@ fn run(Cli { config: file, json, command }: Cli, name: &str) -> Result<ExitCode>
             Command::Check { data_dir, .. } => check::run(file, &variables, &data_dir, json).await,
             Command::Backup(args) => args.back_up(&config, json).await,
             Command::Restore(args) => args.restore(&config, json).await,
-            Command::Demo => demo::run(json).await,
+            Command::Demo { console: false } => demo::run(json).await,
+            Command::Demo { console: true } => demo::console::run(json).await,
             Command::Sandbox(args) => sandbox::run(args).await,
         }
     });

@@ -19,6 +19,7 @@ pub(crate) const PRESENCE: [&str; 4] = [
 ];
 
 pub(crate) const TRAFFIC: &str = "ritmo:{traffic}";
+pub(crate) const HISTORY: &str = "ritmo:{traffic}:history";
 
 pub(crate) const OUTBOX_CHANNEL: &str = "ritmo:outbox";
 pub(crate) const REGISTRY_CHANNEL: &str = "ritmo:registry";

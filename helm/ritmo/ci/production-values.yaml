@@ -21,6 +21,7 @@ tls:
   mutual: true
 tracing:
   endpoint: http://jaeger.observability:4317
+  jaegerUrl: https://jaeger.example.com
 env:
   - {name: OTEL_TRACES_SAMPLER, value: parentbased_traceidratio}
   - {name: OTEL_TRACES_SAMPLER_ARG, value: "0.1"}

@@ -55,6 +55,7 @@ those that their own listeners need, so the admin key never reaches them.
 {{- if eq $component "proxy" -}}
   {{- $_ := set $config "api" (mergeOverwrite (deepCopy $config.proxy) (dict "listen" "0.0.0.0:7424")) -}}
   {{- if $tls.mutual }}{{ $_ := set $config.api.tls "client_ca_file" $ca }}{{ end -}}
+  {{- with $.Values.tracing.jaegerUrl }}{{ $_ := set $config.api "jaeger_url" . }}{{ end -}}
 {{- end -}}
 
 {{- if eq $component "coordinator" -}}

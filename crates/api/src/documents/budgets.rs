@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use ritmo_core::Limit;
-use ritmo_proto::{BudgetStatus, BudgetTraffic, LimitStatus};
+use ritmo_proto::{BudgetStatus, BudgetTraffic, History, HistoryPoint, LimitStatus};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::values::LimitSourceWord;
+use super::values::{LimitSourceWord, Moment};
 
 /// How a budget is doing.
 #[derive(Serialize, ToSchema)]
@@ -21,6 +21,9 @@ pub struct BudgetDocument {
     paused: bool,
     /// What is left of a pause that the provider caused.
     throttled_seconds: f64,
+    /// Only in a status that asks for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<HistoryDocument>,
 }
 
 impl From<&BudgetStatus> for BudgetDocument {
@@ -30,6 +33,45 @@ impl From<&BudgetStatus> for BudgetDocument {
             limits: budget.limits.iter().map(LimitDocument::from).collect(),
             paused: budget.paused,
             throttled_seconds: budget.throttled_seconds,
+            history: budget.history.as_ref().map(HistoryDocument::from),
+        }
+    }
+}
+
+/// A budget's last five minutes, on all coordinators together.
+#[derive(Serialize, ToSchema)]
+#[schema(as = History)]
+struct HistoryDocument {
+    /// When the last point ends, which is a few seconds ago.
+    ends_at: Option<Moment>,
+    /// The length of each point.
+    step_seconds: f64,
+    /// Oldest first, with none left out.
+    points: Vec<PointDocument>,
+}
+
+/// What a budget did for a few seconds.
+#[derive(Serialize, ToSchema)]
+#[schema(as = HistoryPoint)]
+struct PointDocument {
+    permits_per_second: f64,
+    /// Answers that throttled, such as a 429.
+    throttled: u32,
+    /// Requests were seen waiting out a pause that the provider caused.
+    throttled_wait: bool,
+    /// An operator had paused it.
+    paused: bool,
+}
+
+impl From<&History> for HistoryDocument {
+    fn from(history: &History) -> Self {
+        let point = |&HistoryPoint { permits_per_second, throttled, throttled_wait, paused }| {
+            PointDocument { permits_per_second, throttled, throttled_wait, paused }
+        };
+        Self {
+            ends_at: history.ends_at.map(Moment),
+            step_seconds: history.step_seconds,
+            points: history.points.iter().map(point).collect(),
         }
     }
 }

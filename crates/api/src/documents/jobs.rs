@@ -40,6 +40,8 @@ pub struct JobDocument {
     undeliverable_code: String,
     /// Who resolved it, or empty.
     resolved_by: String,
+    /// The trace that it was queued in. Empty unless that trace was sampled.
+    trace_id: String,
 }
 
 impl From<&Job> for JobDocument {
@@ -60,6 +62,7 @@ impl From<&Job> for JobDocument {
             undeliverable_at: job.undeliverable_at.map(Moment),
             undeliverable_code: job.undeliverable_code.clone(),
             resolved_by: job.resolved_by.clone(),
+            trace_id: job.trace_id.clone(),
         }
     }
 }

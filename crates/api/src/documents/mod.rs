@@ -3,6 +3,7 @@
 //! It has the gRPC API's field names, its enums as short words, and its times as RFC 3339.
 
 pub mod accounts;
+pub(crate) mod batch_list;
 pub mod budgets;
 pub mod campaigns;
 pub mod events;

@@ -23,6 +23,8 @@ pub(crate) struct StatusQuery {
     limit: Option<i32>,
     /// Lists the most throttled and the busiest budgets of the fleet, in place of accounts.
     budgets: Option<bool>,
+    /// Adds each budget's last five minutes. The limit must then be at most 100.
+    history: Option<bool>,
 }
 
 impl TryFrom<StatusQuery> for StatusRequest {
@@ -34,6 +36,8 @@ impl TryFrom<StatusQuery> for StatusRequest {
             account: query.account.unwrap_or_default(),
             limit: limit.ok_or_else(|| Invalid::new("limit", "must be at least 1"))?,
             budgets: query.budgets.unwrap_or_default(),
+            history: query.history.unwrap_or_default(),
+            ..Self::default()
         })
     }
 }
@@ -50,21 +54,31 @@ pub struct StatusDocument {
     budgets: Vec<TrafficDocument>,
 }
 
-/// How many accounts there are of each kind, listed or not.
+/// How many accounts there are of each kind, listed or not, and what their jobs add up to.
 #[derive(Serialize, ToSchema)]
 #[schema(as = AccountTotals)]
 struct TotalsDocument {
     with_a_problem: u32,
     busy: u32,
     idle: u32,
+    /// Those of `with_a_problem` that are halted, held or paused, or lack a worker or Redis.
+    cannot_send: u32,
+    /// Jobs that are queued or being sent.
+    open_jobs: u64,
+    failed_jobs: u64,
+    unknown_jobs: u64,
 }
 
 impl From<&StatusResponse> for StatusDocument {
     fn from(status: &StatusResponse) -> Self {
-        let totals = |AccountTotals { with_a_problem, busy, idle }| TotalsDocument {
-            with_a_problem,
-            busy,
-            idle,
+        let totals = |it: AccountTotals| TotalsDocument {
+            with_a_problem: it.with_a_problem,
+            busy: it.busy,
+            idle: it.idle,
+            cannot_send: it.cannot_send,
+            open_jobs: it.open_jobs,
+            failed_jobs: it.failed_jobs,
+            unknown_jobs: it.unknown_jobs,
         };
         Self {
             accounts: status.accounts.iter().map(AccountStatusDocument::from).collect(),

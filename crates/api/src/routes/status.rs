@@ -1,19 +1,25 @@
-//! Says how accounts and Redis are doing.
+//! Says how accounts, campaigns and Redis are doing.
 
 use axum::Json;
-use ritmo_proto::{CheckRequest, StatusRequest};
+use ritmo_proto::{CheckRequest, ListBatchesRequest, StatusRequest};
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    documents::status::{CheckDocument, StatusDocument, StatusQuery},
+    documents::{
+        batch_list::{BatchList, BatchQuery},
+        status::{CheckDocument, StatusDocument, StatusQuery},
+    },
     input::Query,
     problem::Problem,
     relay::Relay,
 };
 
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(get_status)).routes(routes!(check_redis))
+    Routes::default()
+        .routes(routes!(get_status))
+        .routes(routes!(list_batches))
+        .routes(routes!(check_redis))
 }
 
 /// Says how each account is doing, and what holds it back
@@ -26,6 +32,19 @@ async fn get_status(
     let request = &StatusRequest::try_from(query)?;
     let response = relay.admin(|mut admin| async move { admin.status(request.clone()).await });
     Ok(Json(response.await?.get_ref().into()))
+}
+
+/// Lists the newest campaigns, and other batches that have hours
+#[utoipa::path(get, path = "/v1/batches", tag = "campaigns", params(BatchQuery),
+    responses((status = 200, body = BatchList, description = "How they stand.")))]
+async fn list_batches(
+    relay: Relay,
+    Query(BatchQuery { account, limit }): Query<BatchQuery>,
+) -> Result<Json<BatchList>, Problem> {
+    let (account, limit) = (account.unwrap_or_default(), limit.unwrap_or_default().into());
+    let request = &ListBatchesRequest { account, limit };
+    let list = relay.campaigns(|mut api| async move { api.list_batches(request.clone()).await });
+    Ok(Json(list.await?.get_ref().into()))
 }
 
 /// Says whether Redis can keep the promises

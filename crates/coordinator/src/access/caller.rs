@@ -10,7 +10,7 @@ use ritmo_core::{
     access::{Denied, Need, Rights},
     bounds,
 };
-use ritmo_proto::{Budget, Hello};
+use ritmo_proto::{Budget, BudgetStatus, Hello};
 use ritmo_store::{StoreError, outbox::Outbox, registry::Workers};
 
 use crate::{
@@ -75,6 +75,11 @@ impl Caller {
         Ok(names.into_iter().map(allowed).collect())
     }
 
+    /// The account of this name, or with none, every account that the key is for.
+    pub async fn one_or_all(&self, name: &str) -> Result<Vec<AllowedAccount>, Fault> {
+        if name.is_empty() { self.accounts().await } else { Ok(vec![self.account(name).await?]) }
+    }
+
     /// Brings the copy of the registry up to date.
     pub async fn refresh(&self) -> Result<(), StoreError> {
         self.coordinator.directory.refresh().await
@@ -91,6 +96,12 @@ impl Caller {
     pub fn may_spend(&self, budget: &BudgetId) -> bool {
         !self.rights.is_confined()
             || self.coordinator.directory.read().spenders(budget).any(|it| self.rights.covers(it))
+    }
+
+    /// Gives their history to those of the budgets that the key may spend.
+    pub async fn add_history(&self, mut budgets: Vec<&mut BudgetStatus>) -> Result<(), StoreError> {
+        budgets.retain(|budget| budget.id.parse().is_ok_and(|id| self.may_spend(&id)));
+        self.coordinator.history.fill(&self.coordinator.store, budgets).await
     }
 
     /// An order binds all who spend a budget, so a confined key gives none to a shared one.

@@ -1,16 +1,20 @@
 //! The `Admin` service.
 
 mod cause;
+mod history;
 mod ranking;
+mod reuse;
 pub mod status;
 mod traffic;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+pub use history::HistoryCopy;
+pub use reuse::Reused;
 use ritmo_core::{BudgetId, Invalid, Limit, access::Need};
 use ritmo_proto::{
     BudgetStatus, CheckRequest, CheckResponse, PauseRequest, PauseResponse, ResumeRequest,
-    ResumeResponse, SetLimitRequest, SetLimitResponse, StatusRequest, StatusResponse, Target,
-    admin_server::Admin, target::Kind,
+    ResumeResponse, Reuse, SetLimitRequest, SetLimitResponse, StatusRequest, StatusResponse,
+    Target, admin_server::Admin, target::Kind,
 };
 use ritmo_store::registry::Order;
 use tonic::{Request, Response, Status};
@@ -29,21 +33,15 @@ impl Admin for Gate {
     ) -> Result<Response<StatusResponse>, Status> {
         let need = if request.get_ref().account.is_empty() { Need::Read } else { Need::Follow };
         self.call(("Admin", "Status"), need, request, async |caller, request| {
-            let StatusRequest { account, limit, budgets } = request;
-            let mut response = StatusResponse::default();
-            match (budgets, account.is_empty()) {
-                (false, true) => {
-                    (response.accounts, response.totals) = status::of_all(&caller, limit).await?
-                }
-                (false, false) => {
-                    response.accounts = vec![status::of_one(&caller, &account).await?]
-                }
-                (true, true) => {
-                    response.budgets = traffic::of_fleet(caller.fleet()?, limit).await?
-                }
-                (true, false) => return Err(Invalid::new("budgets", "takes no account").into()),
+            let is_shared = request.account.is_empty()
+                && (1..=reuse::MOST_LISTED).contains(&request.limit)
+                && !caller.rights().is_confined();
+            let reuse = if is_shared { request.reuse() } else { Reuse::Unspecified };
+            let fresh = Box::pin(status(&caller, &request, reuse != Reuse::Unspecified));
+            match reuse {
+                Reuse::Answer => caller.fleet()?.reused.answer(&request, fresh).await,
+                _ => fresh.await,
             }
-            Ok(response)
         })
         .await
     }
@@ -105,6 +103,36 @@ impl Admin for Gate {
         })
         .await
     }
+}
+
+async fn status(
+    caller: &Caller,
+    request: &StatusRequest,
+    reuses_ranking: bool,
+) -> Result<StatusResponse, Fault> {
+    let StatusRequest { ref account, limit, budgets, history, .. } = *request;
+    let mut response = StatusResponse::default();
+    match (budgets, account.is_empty()) {
+        (false, true) if history && !(1..=reuse::MOST_LISTED).contains(&limit) => {
+            let problem = format!("needs an account, or a limit of 1 to {}", reuse::MOST_LISTED);
+            return Err(Invalid::new("history", problem).into());
+        }
+        (false, true) => {
+            (response.accounts, response.totals) =
+                status::of_all(caller, limit, reuses_ranking).await?
+        }
+        (false, false) => response.accounts = vec![status::of_one(caller, account).await?],
+        (true, true) => response.budgets = traffic::of_fleet(caller.fleet()?, limit).await?,
+        (true, false) => return Err(Invalid::new("budgets", "takes no account").into()),
+    }
+    if history {
+        let of_accounts = response.accounts.iter_mut().map(|it| &mut it.budget);
+        let budgets = of_accounts.chain(response.budgets.iter_mut().map(|it| &mut it.budget));
+        let budgets = Vec::from_iter(budgets.flatten());
+        // The history may lie on a shard that is away, and the rest is then worth more than ever.
+        let _ = caller.add_history(budgets).await;
+    }
+    Ok(response)
 }
 
 /// Returns the accounts that were held.

@@ -17,14 +17,19 @@ enum Standing {
     Idle,
 }
 
-/// By their standing, then by their backlog, and then by name.
+#[derive(Debug, Clone, Default)]
+pub struct Ranking {
+    /// By their standing, then by their backlog, and then by name.
+    pub names: Vec<String>,
+    pub totals: AccountTotals,
+}
+
 pub async fn rank(
     accounts: Vec<AllowedAccount>,
     all_workers: &Result<Workers, StoreError>,
-    totals: &mut AccountTotals,
-) -> Vec<AllowedAccount> {
+) -> Ranking {
     let Some(coordinator) = accounts.first().map(|it| it.coordinator().clone()) else {
-        return accounts;
+        return Ranking::default();
     };
     let of =
         |it: &AllowedAccount| all_workers.as_ref().map(|all| all.of(it.name())).unwrap_or_default();
@@ -34,10 +39,18 @@ pub async fn rank(
         Vec::from_iter(outboxes.map(|(it, workers)| (it.outbox(), tokens_or_any(workers))));
     let glances = coordinator.store.glance(&outboxes, RATE_OVER, PATIENCE).await;
 
-    let mut ranked = Vec::new();
+    let (mut ranked, mut totals) = (Vec::new(), AccountTotals::default());
     for ((account, workers), glance) in accounts.into_iter().zip(&workers).zip(glances) {
-        let Glance { is_stopped, has_jobs, needs_a_person, open, has_sent_lately } =
-            glance.unwrap_or_default();
+        let Glance {
+            is_stopped,
+            has_jobs,
+            has_failing_webhook,
+            open,
+            failed,
+            unknown,
+            has_sent_lately,
+        } = glance.unwrap_or_default();
+        let needs_a_person = has_failing_webhook || failed + unknown > 0;
         let (directory, name) = (&coordinator.directory, account.name());
         let budget = directory.read().account(name).map(|record| record.budget.clone());
         let is_paused = budget.is_some_and(|budget| directory.orders(&budget).paused);
@@ -59,8 +72,12 @@ pub async fn rank(
             Standing::Busy => &mut totals.busy,
             Standing::Idle => &mut totals.idle,
         } += 1;
+        totals.cannot_send += u32::from(standing == Standing::CannotSend);
+        totals.open_jobs += open;
+        totals.failed_jobs += failed;
+        totals.unknown_jobs += unknown;
         ranked.push(((standing, Reverse(open)), account));
     }
     ranked.sort_by_key(|(place, _)| *place);
-    ranked.into_iter().map(|(_, account)| account).collect()
+    Ranking { names: ranked.iter().map(|(_, it)| it.name().to_owned()).collect(), totals }
 }

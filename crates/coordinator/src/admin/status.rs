@@ -11,7 +11,7 @@ use ritmo_store::{
 };
 use tokio::time::timeout;
 
-use super::{cause::Situation, ranking};
+use super::{cause::Situation, ranking, reuse};
 use crate::{
     access::{AllowedAccount, Caller},
     fault::Fault,
@@ -33,15 +33,26 @@ pub async fn of_one(caller: &Caller, name: &str) -> Result<AccountStatus, Fault>
 pub async fn of_all(
     caller: &Caller,
     limit: u32,
+    reuses_ranking: bool,
 ) -> Result<(Vec<AccountStatus>, Option<AccountTotals>), Fault> {
     caller.budgets_loaded().await?;
     // On a Cluster the registry's shard may be away alone, and then the last copy will do.
     let workers = caller.workers().await;
-    let (mut accounts, mut totals) = (caller.accounts().await?, None);
-    if limit > 0 {
-        accounts = ranking::rank(accounts, &workers, totals.insert(Default::default())).await;
-        accounts.truncate(limit as usize);
-    }
+    let ranking = match limit {
+        0 => None,
+        _ if reuses_ranking => Some(reuse::ranking(caller).await?),
+        _ => Some(ranking::rank(caller.accounts().await?, &workers).await),
+    };
+    let accounts = match &ranking {
+        None => caller.accounts().await?,
+        Some(ranking) => {
+            let allowed = ranking.names.iter().filter_map(|name| caller.allow(name).ok());
+            // One may have been purged since it was ranked.
+            let known = allowed.filter(|it| it.coordinator().directory.knows(it.name()));
+            known.take(limit as usize).collect()
+        }
+    };
+    let totals = ranking.map(|it| it.totals);
     let ask = async |account: AllowedAccount| {
         let late = StoreError::Unavailable("no answer in time for this account".into());
         let status = timeout(PATIENCE, of_account(&account, &workers)).await;

@@ -2,6 +2,7 @@
 //!
 //! A permit only adds one to a counter in its coordinator. Every few seconds each coordinator hands
 //! Redis the counts of its leading budgets, and whoever is asked adds up the last minute of those.
+//! The same counts, with those of every account's budget, make the [history](super::history).
 
 use std::{cmp::Reverse, collections::HashMap, time::Duration};
 
@@ -17,36 +18,59 @@ use tokio::time::{Instant, sleep};
 use super::status::{AT_ONCE, RATE_OVER};
 use crate::{Coordinator, fault::Fault};
 
-const SLICE: Duration = Duration::from_secs(2);
+pub(super) const SLICE: Duration = Duration::from_secs(2);
 /// A slice holds this many of the busiest budgets, and as many of the most throttled.
 const LEADERS: usize = 100;
 /// The accounts that are named with a budget.
 const SPENDERS: usize = 10;
 
 impl Coordinator {
-    /// It never returns. A coordinator with no traffic writes nothing.
+    /// It never returns. A coordinator with no traffic, in a fleet with no pause, writes nothing.
     pub(crate) async fn publish_traffic(&self) {
         let (coordinator, mut began) = (fastrand::u64(..), Instant::now());
         for number in 0.. {
             sleep(SLICE).await;
             let span = Millis(std::mem::replace(&mut began, Instant::now()).elapsed());
-            let budgets = leaders(self.waiting.take_traffic());
-            if !budgets.is_empty() {
-                let _ = self.store.add_slice(&Slice { coordinator, number, span, budgets }).await;
+            self.history.forget_if_unused();
+            let mut budgets = self.waiting.take_traffic();
+            let others = keep_leaders(&mut budgets);
+            let mut slice = Slice { coordinator, number, span, budgets };
+            if !slice.budgets.is_empty() {
+                let _ = self.store.add_slice(&slice).await;
+            }
+            self.complete_history(&mut slice.budgets, others);
+            if !slice.budgets.is_empty() {
+                let _ = self.store.add_to_history(&(&slice).into()).await;
             }
         }
     }
+
+    /// The proxy's tokens have no bound, so of the `others` only the accounts' are kept. A paused
+    /// budget may have nobody waiting for it, since dispatchers do not ask.
+    fn complete_history(
+        &self,
+        budgets: &mut Vec<(BudgetId, Traffic)>,
+        others: Vec<(BudgetId, Traffic)>,
+    ) {
+        let registry = self.directory.read();
+        budgets.extend(others.into_iter().filter(|(id, _)| registry.spenders(id).next().is_some()));
+        let mut paused = registry.paused();
+        budgets.iter_mut().for_each(|(id, traffic)| traffic.paused = paused.remove(&*id));
+        let silent = Traffic { paused: true, ..Traffic::default() };
+        budgets.extend(paused.into_iter().map(|id| (id, silent)));
+    }
 }
 
-fn leaders(mut all: Vec<(BudgetId, Traffic)>) -> Vec<(BudgetId, Traffic)> {
-    if all.len() > 2 * LEADERS {
-        all.select_nth_unstable_by_key(LEADERS, |(_, it)| {
-            Reverse((it.throttled, it.refused, it.waiters))
-        });
-        all[LEADERS..].select_nth_unstable_by_key(LEADERS, |(_, it)| Reverse(it.permits));
-        all.truncate(2 * LEADERS);
+/// Returns the others.
+fn keep_leaders(all: &mut Vec<(BudgetId, Traffic)>) -> Vec<(BudgetId, Traffic)> {
+    if all.len() <= 2 * LEADERS {
+        return Vec::new();
     }
-    all
+    all.select_nth_unstable_by_key(LEADERS, |(_, it)| {
+        Reverse((it.throttled, it.refused, it.waiters))
+    });
+    all[LEADERS..].select_nth_unstable_by_key(LEADERS, |(_, it)| Reverse(it.permits));
+    all.split_off(2 * LEADERS)
 }
 
 /// Up to `most` budgets, the most throttled first. The busiest have half the places.
@@ -110,7 +134,7 @@ mod tests {
 
     #[test]
     fn the_rates_of_coordinators_add_up_however_their_slices_fall() {
-        let traffic = Traffic { permits: 6, throttled: 1, refused: 0, waiters: 5 };
+        let traffic = Traffic { permits: 6, throttled: 1, waiters: 5, ..Traffic::default() };
         let slices = [(1, 300), (2, 1700)].into_iter().flat_map(|(coordinator, offset)| {
             (0..20).map(move |number| {
                 let (span, budgets) = (Millis(SLICE), vec![(id(0), traffic)]);
@@ -129,7 +153,8 @@ mod tests {
             500 => Traffic { permits: 9000, ..Traffic::default() },
             _ => Traffic { permits: 1, throttled: number, ..Traffic::default() },
         };
-        let budgets = leaders((0..1000).map(|number| (id(number), traffic(number))).collect());
+        let mut budgets = (0..1000).map(|number| (id(number), traffic(number))).collect();
+        keep_leaders(&mut budgets);
         let slice = Slice { coordinator: 1, number: 0, span: Millis(SLICE), budgets };
         let mut all = Vec::from_iter(add_up(&[(slice, Duration::ZERO)]));
         rank(&mut all, 3);

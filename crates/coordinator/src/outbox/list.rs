@@ -2,17 +2,17 @@
 
 use std::{
     cmp::{Ordering, Reverse},
-    collections::{BinaryHeap, VecDeque},
+    collections::{BinaryHeap, HashMap, VecDeque},
     time::{Duration, SystemTime},
 };
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::future::try_join_all;
 use prost::Message as _;
 use ritmo_core::{Invalid, bounds};
 use ritmo_proto::{Job, ListRequest, ListResponse};
 use ritmo_store::{
     StoreError,
-    outbox::{JobId, Outbox, Pick},
+    outbox::{JobId, Outbox, Pick, Sought},
 };
 
 use super::search::Search;
@@ -53,8 +53,7 @@ struct Bookmark {
 
 impl Bookmark {
     fn write(job: &Job) -> String {
-        let queued = queued(job).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        format!("{}-{}", queued.as_millis(), job.id)
+        format!("{}-{}", queued_millis(job), job.id)
     }
 
     fn read(token: &str) -> Result<Self, Invalid> {
@@ -68,8 +67,8 @@ impl Bookmark {
     }
 }
 
-fn queued(job: &Job) -> SystemTime {
-    job.created_at.and_then(|time| time.try_into().ok()).unwrap_or(SystemTime::UNIX_EPOCH)
+fn queued_millis(job: &Job) -> u64 {
+    job.created_at.map_or(0, |time| 1000 * time.seconds as u64 + time.nanos as u64 / 1_000_000)
 }
 
 struct Page {
@@ -124,47 +123,85 @@ struct Source<'a> {
     most: usize,
 }
 
+/// A source's place in the merge: a time in epoch milliseconds that its next job is no newer than.
+type Head = (u64, Reverse<usize>);
+
 impl Source<'_> {
-    /// When its next job was queued.
-    async fn peek(&mut self) -> Result<Option<SystemTime>, StoreError> {
+    /// Leaves out jobs that have come since the sieve, whose place in the merge has passed.
+    async fn read(&mut self, (newest, _): Head) -> Result<(), StoreError> {
         while self.jobs.is_empty() && !self.is_done {
             let (found, below) = self.outbox.list_newest(self.pick, self.below, self.most).await?;
             (self.jobs, self.below, self.is_done) = (found.into(), below, below.is_none());
+            self.jobs.retain(|job| queued_millis(job) <= newest);
             self.most = self.most.saturating_mul(4);
         }
-        Ok(self.jobs.front().map(queued))
+        Ok(())
+    }
+
+    /// Its head, given the one before. It has none once it has run out.
+    fn head(&self, (before, place): Head) -> Option<Head> {
+        let next = self.jobs.front().map(queued_millis);
+        Some((next.or((!self.is_done).then_some(before))?, place))
     }
 }
 
-/// Merges the accounts' jobs by time. Of two at one time, the first account's goes first.
+fn source<'a>(
+    search: &'a Search,
+    outbox: Outbox,
+    resume: Option<&Bookmark>,
+    most: usize,
+) -> Source<'a> {
+    let (mut pick, mut below) = (search.pick(search.state.as_slice()), None);
+    if let Some(Bookmark { job, queued }) = resume {
+        match outbox.account().cmp(&job.account) {
+            Ordering::Less => pick.until = Some((*queued).into()),
+            Ordering::Equal => below = Some(job.number),
+            Ordering::Greater => pick.until = Some((*queued + Duration::from_millis(1)).into()),
+        }
+    }
+    Source { outbox, pick, jobs: VecDeque::new(), below, is_done: false, most }
+}
+
+/// Merges the accounts' jobs by time. Of two at one time, the first account's goes first. An account
+/// is read only once it may hold the next job.
 async fn newest_first(
     search: &Search,
     resume: Option<Bookmark>,
     page: &mut Page,
 ) -> Result<bool, StoreError> {
-    let most = 1 + page.size / search.accounts.len().max(1);
-    let mut sources = Vec::new();
-    for account in &search.accounts {
-        let (mut pick, mut below) = (search.pick(search.state.as_slice()), None);
-        if let Some(Bookmark { job, queued }) = &resume {
-            match account.name().cmp(&job.account) {
-                Ordering::Less => pick.until = Some((*queued).into()),
-                Ordering::Equal => below = Some(job.number),
-                Ordering::Greater => pick.until = Some((*queued + Duration::from_millis(1)).into()),
+    let Some(first) = search.accounts.first() else { return Ok(false) };
+    let outboxes = Vec::from_iter(search.accounts.iter().map(|account| account.outbox()));
+    let sought = Sought::Jobs(search.pick(search.state.as_slice()));
+    let newest = first.coordinator().store.sieve(&outboxes, sought).await;
+    let heads = newest.into_iter().zip(0..).filter_map(|(time, at)| Some((time?, Reverse(at))));
+    let mut heads: BinaryHeap<Head> = heads.collect();
+    let most = 1 + page.size / heads.len().max(1);
+    let mut opened = HashMap::<usize, Source>::new();
+    while let Some(&head @ (_, Reverse(at))) = heads.peek() {
+        if let Some(source) = opened.get_mut(&at)
+            && let Some(job) = source.jobs.pop_front()
+        {
+            if !page.add(job) {
+                return Ok(true);
             }
+            heads.pop();
+            heads.extend(source.head(head));
+            continue;
         }
-        let (outbox, jobs) = (account.outbox(), VecDeque::new());
-        sources.push(Source { outbox, pick, jobs, below, is_done: false, most });
-    }
-    let firsts = Vec::from_iter(sources.iter_mut().map(Source::peek));
-    let firsts: Vec<_> = stream::iter(firsts).buffered(AT_ONCE).try_collect().await?;
-    let heads = firsts.into_iter().zip(0..).filter_map(|(time, at)| Some((time?, Reverse(at))));
-    let mut heads: BinaryHeap<(SystemTime, Reverse<usize>)> = heads.collect();
-    while let Some((_, Reverse(at))) = heads.pop() {
-        if !sources[at].jobs.pop_front().is_none_or(|job| page.add(job)) {
-            return Ok(true);
+        let mut unread = Vec::new();
+        while let Some(&head @ (_, Reverse(at))) = heads.peek()
+            && opened.get(&at).is_none_or(|source| source.jobs.is_empty())
+            && unread.len() < AT_ONCE
+        {
+            let new = || source(search, outboxes[at].clone(), resume.as_ref(), most);
+            unread.push((head, opened.remove(&at).unwrap_or_else(new)));
+            heads.pop();
         }
-        heads.extend(sources[at].peek().await?.map(|time| (time, Reverse(at))));
+        try_join_all(unread.iter_mut().map(|(head, source)| source.read(*head))).await?;
+        for (head @ (_, Reverse(at)), source) in unread {
+            heads.extend(source.head(head));
+            opened.insert(at, source);
+        }
     }
     Ok(false)
 }

@@ -18,10 +18,7 @@ pub struct Search {
 
 impl Search {
     pub async fn new(caller: &Caller, mut filter: Filter) -> Result<Self, Fault> {
-        let accounts = match filter.account.as_str() {
-            "" => caller.accounts().await?,
-            name => vec![caller.account(name).await?],
-        };
+        let accounts = caller.one_or_all(&filter.account).await?;
         let state = check(&mut filter).map_err(|invalid| invalid.within("filter"))?;
         Ok(Self { accounts, state: Some(state).filter(|it| *it != JobState::Unspecified), filter })
     }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use ritmo_core::{BudgetId, PermitId};
+use ritmo_proto::Cause;
 use ritmo_store::{
     ledger::{PermitReport, Receipt},
     traffic::Traffic,
@@ -237,8 +238,12 @@ impl OpenBudgets {
     pub fn take_traffic(&mut self) -> Vec<(BudgetId, Traffic)> {
         let take = |(_, entry): (usize, &mut Box<Entry>)| {
             let budget = &mut entry.budget;
-            let traffic =
-                Traffic { waiters: budget.waiters() as u32, ..mem::take(&mut budget.traffic) };
+            let cause = budget.forecast.filter(|_| !budget.queue.is_empty()).map(|it| it.cause);
+            let traffic = Traffic {
+                waiters: budget.waiters() as u32,
+                throttled_wait: cause == Some(Cause::Throttled),
+                ..mem::take(&mut budget.traffic)
+            };
             let is_shown = traffic != Traffic::default() && !budget.pacing.plan.is_scope;
             is_shown.then(|| (budget.id.clone(), traffic))
         };

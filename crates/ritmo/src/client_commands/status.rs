@@ -47,7 +47,7 @@ impl Status {
     pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
         let usual = if self.all || out.json { u32::MAX } else { SCREENFUL };
         let (account, limit) = (self.account.unwrap_or_default(), self.limit.unwrap_or(usual));
-        let request = StatusRequest { account, limit, budgets: self.budgets };
+        let request = StatusRequest { account, limit, budgets: self.budgets, ..Default::default() };
         loop {
             let (document, mut text) = match ask(client, &request).await {
                 Ok(status) => {

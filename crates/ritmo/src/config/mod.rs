@@ -2,6 +2,7 @@
 
 mod access;
 mod listen;
+mod page_url;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,8 @@ use std::{
 };
 
 use anyhow::Result;
-use ritmo_core::{Invalid, Providers, bounds, provider::ProviderConfig};
+use page_url::PageUrl;
+use ritmo_core::{Invalid, Providers, access::Keys, bounds, provider::ProviderConfig};
 use ritmo_store::{RedisConfig, Store, StoreError};
 use ritmo_worker::AccountConfig;
 use serde::Deserialize;
@@ -41,6 +43,9 @@ pub struct Config {
     pub shutdown: ShutdownConfig,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub accounts: BTreeMap<String, AccountConfig>,
+    /// Keys that only this process holds. They do not close a fleet that has no others.
+    #[serde(skip)]
+    pub own_keys: Keys,
     #[serde(skip)]
     pub origins: Origins,
 }
@@ -109,12 +114,13 @@ impl Default for ProxyConfig {
 #[serde(default, deny_unknown_fields)]
 pub struct ApiConfig {
     pub listen: Listen,
+    pub jaeger_url: Option<PageUrl>,
     pub tls: Option<TlsConfig>,
 }
 
 impl Default for ApiConfig {
     fn default() -> Self {
-        Self { listen: Listen::loopback(7424), tls: None }
+        Self { listen: Listen::loopback(7424), jaeger_url: None, tls: None }
     }
 }
 
@@ -164,9 +170,9 @@ impl Config {
         Ok(Self { origins, ..config })
     }
 
-    /// The defaults, logging only what goes wrong.
-    pub fn quiet() -> Self {
-        let log = LogFilter::level(tracing::Level::WARN);
+    /// The defaults, logging only from this level up.
+    pub fn logging(level: tracing::Level) -> Self {
+        let log = LogFilter::level(level);
         Self { telemetry: TelemetryConfig { log, ..Default::default() }, ..Self::default() }
     }
 

@@ -6,9 +6,8 @@ use ritmo_proto::{Message, watch_response::Update};
 use ritmo_sandbox::Sandbox;
 use ritmo_worker::AccountConfig;
 
-use super::{COORDINATORS, INSTANCE, SENDERS, TOKEN};
+use super::{COORDINATORS, INSTANCE, SENDERS, TOKEN, config_for};
 use crate::{
-    config::{Config, Variables},
     private_redis::PrivateRedis,
     serve::{Parts, Running},
 };
@@ -24,13 +23,7 @@ pub struct Fleet {
 
 impl Fleet {
     pub async fn start(redis: &PrivateRedis, sandbox: &Sandbox) -> Result<Self> {
-        let variables = [
-            ("RITMO_COORDINATOR__LISTEN", "127.0.0.1:0".into()),
-            ("RITMO_TELEMETRY__LISTEN", "127.0.0.1:0".into()),
-            ("RITMO_PROVIDERS__ZAPSTER__BASE_URL", sandbox.url().into()),
-        ];
-        let variables = Variables::from(variables.map(|(name, value)| (name.into(), value)));
-        let mut config = Config::load(None, &variables)?;
+        let mut config = config_for(sandbox)?;
         config
             .accounts
             .insert(ACCOUNT.into(), AccountConfig::with_token("zapster", TOKEN, INSTANCE));

@@ -1,5 +1,7 @@
 //! `ritmo demo`: the same messages sent by a Ritmo fleet, and by replicas that each pace themselves.
 
+pub mod console;
+mod customers;
 mod fleet;
 mod replicas;
 mod summary;
@@ -15,10 +17,15 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use ritmo_core::Limit;
 use ritmo_proto::Message;
 use ritmo_sandbox::{Delay, Sandbox, Settings};
+use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
 use self::{fleet::Fleet, summary::Summary};
-use crate::{private_redis::PrivateRedis, signals::Signals};
+use crate::{
+    config::{Config, Variables},
+    private_redis::PrivateRedis,
+    signals::Signals,
+};
 
 const MESSAGES: u64 = 36;
 const COORDINATORS: usize = 2;
@@ -32,8 +39,7 @@ const DEADLINE: Duration = Duration::from_secs(48);
 
 pub async fn run(json: bool) -> Result<ExitCode> {
     let mut signals = Signals::catch()?;
-    let folder = tempfile::Builder::new().prefix("ritmo-demo-").tempdir();
-    let folder = folder.context("cannot make a temporary folder")?;
+    let folder = temporary_folder()?;
     let redis = PrivateRedis::start(folder.path()).await?;
     if !json {
         writeln!(
@@ -58,16 +64,37 @@ pub async fn run(json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Runs both at once, each against a sandbox of its own.
-async fn compare(redis: &PrivateRedis, quiet: bool) -> Result<Summary> {
-    let limit: Limit = LIMIT.parse()?;
+fn temporary_folder() -> Result<TempDir> {
+    let folder = tempfile::Builder::new().prefix("ritmo-demo-").tempdir();
+    folder.context("cannot make a temporary folder")
+}
+
+/// A sandbox that takes as long as a real provider.
+fn far_away() -> Settings {
     let ms = Duration::from_millis;
-    let settings = Settings {
-        limit: Some(limit),
+    Settings {
         transit: Delay::between(ms(30), ms(45)),
         latency: Delay::between(ms(150), ms(400)),
         ..Settings::default()
-    };
+    }
+}
+
+/// Free ports, and the sandbox in the place of every provider.
+fn config_for(sandbox: &Sandbox) -> Result<Config> {
+    let ports = ["COORDINATOR", "PROXY", "API", "TELEMETRY"]
+        .map(|server| (format!("RITMO_{server}__LISTEN"), "127.0.0.1:0".to_owned()));
+    let providers = Config::default().providers()?;
+    let urls = providers.iter().map(|provider| {
+        (format!("RITMO_PROVIDERS__{}__BASE_URL", provider.name.to_uppercase()), sandbox.url())
+    });
+    let variables = ports.into_iter().chain(urls).map(|(name, value)| (name, value.into()));
+    Config::load(None, &Variables::from_iter(variables))
+}
+
+/// Runs both at once, each against a sandbox of its own.
+async fn compare(redis: &PrivateRedis, quiet: bool) -> Result<Summary> {
+    let limit: Limit = LIMIT.parse()?;
+    let settings = Settings { limit: Some(limit), ..far_away() };
     let (shared, alone) = (Sandbox::start(settings.clone())?, Sandbox::start(settings)?);
     let messages = (1..=MESSAGES).map(|number| Message {
         to: format!("55119000000{number:02}"),
@@ -111,4 +138,17 @@ async fn show_progress(watched: [(&'static str, &Sandbox); 2]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whatever_provider_a_visitor_picks_is_the_sandbox() {
+        let sandbox = Sandbox::start(Settings::default()).unwrap();
+        let providers = config_for(&sandbox).unwrap().providers().unwrap();
+        let places = providers.iter().map(|it| it.base_url.clone().unwrap().authority);
+        assert_eq!(Vec::from_iter(places), vec![sandbox.address().to_string().as_str(); 5]);
+    }
 }

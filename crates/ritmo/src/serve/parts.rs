@@ -63,6 +63,8 @@ pub struct Running {
     ready: Vec<(&'static str, watch::Receiver<bool>)>,
     /// Where this process's own coordinator listens.
     pub coordinator_url: Option<String>,
+    /// Where its HTTP API does.
+    pub api_url: Option<String>,
 }
 
 impl Running {
@@ -81,7 +83,7 @@ impl Running {
         let own_key = parts.coordinator.then(|| random_secret("")).transpose()?;
         let mut coordinator = None;
         if let Some(own_key) = &own_key {
-            let mut own_keys = Keys::default();
+            let mut own_keys = config.own_keys.clone();
             let rights = Rights::new("own", &[Role::Worker, Role::Permits], None)?;
             own_keys.insert(KeyHash::of(own_key.expose_secret()), rights);
             let settings = settings(config, &providers, keys.clone(), own_keys)?;
@@ -121,9 +123,11 @@ impl Running {
                 let settings = ApiSettings {
                     entry: config.api_entry(),
                     providers: providers.clone(),
+                    jaeger_url: config.api.jaeger_url.clone().map(|url| url.0),
                     tls: config.api_listener().http_tls()?,
                 };
-                let (listener, _) = ports.bind(config.api_listener())?;
+                let (listener, address) = ports.bind(config.api_listener())?;
+                running.api_url = Some(Listen(address).local_url(config.api.tls.is_some()));
                 let api = ritmo_api::serve(
                     client.clone(),
                     settings,

@@ -28,6 +28,11 @@ function batches.sheets(outbox, batch)
   return call(outbox, 'ZRANGE', keys.sheets(outbox, batch), '0', '-1')
 end
 
+-- When its oldest sheet was saved, or 0.
+function batches.started(outbox, batch)
+  return tonumber(call(outbox, 'ZRANGE', keys.sheets(outbox, batch), '0', '0', 'WITHSCORES')[2] or 0)
+end
+
 local function keep_newest_sheets(outbox, batch, most)
   local sheets = batches.sheets(outbox, batch)
   for i = 1, #sheets - most do

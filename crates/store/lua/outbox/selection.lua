@@ -110,4 +110,24 @@ function selection.page(outbox, pick)
   return page, #ids > pick.most and tonumber(ids[pick.most]) or nil
 end
 
+-- One job to look at, in place of one for each state. It may have gone, while older ones stay.
+local function last_queued(outbox)
+  local record = redis.call('GET', outbox.key)
+  return record and jobs.load(outbox, digits(cmsgpack.unpack(record).last_id))
+end
+
+-- Makes a function that gives a time after which no picked job of an outbox was queued, or nil if it has none.
+-- The pick must be for the newest first, and name no times.
+function selection.newest_time(pick)
+  local wanted = {}
+  for _, its_state in ipairs(pick.states) do wanted[its_state] = true end
+  local is_broad = #pick.states > 1 and pick.batch == '' and not (pick.to or pick.key or pick.message_id)
+  return function(outbox)
+    local job = is_broad and last_queued(outbox)
+    local id = not job and candidates(outbox, pick, wanted)[1]
+    job = job or id and jobs.load(outbox, id)
+    return job and (jobs.origin(job)) or nil
+  end
+end
+
 return selection

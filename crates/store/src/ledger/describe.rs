@@ -58,6 +58,7 @@ impl Store {
                 paused: description.paused == 1,
                 throttled_seconds: f64::from(description.throttled) / 1000.0,
                 limits: terms.limits.iter().map(status).collect(),
+                history: None,
             };
             return Ok((status, duration(terms.gap)));
         }

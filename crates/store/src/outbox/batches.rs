@@ -1,6 +1,6 @@
 //! What a batch keeps beside its jobs: its pause, its hours, its sheets and its fingerprints.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -30,6 +30,7 @@ static SAVE_SHEET: LazyLock<Script> =
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum BatchCall<'a> {
     Describe { batch: &'a str },
+    List { cursor: &'a str },
     Pause { batch: &'a str, paused: bool },
     SetHours { batch: &'a str, hours: Option<StoredHours> },
     Review { cursor: &'a str },
@@ -75,6 +76,7 @@ struct BatchRecord {
     hours: Option<StoredHours>,
     bulk_hours: Option<StoredHours>,
     sheets: Vec<String>,
+    started: u64,
 }
 
 #[derive(Deserialize)]
@@ -126,7 +128,20 @@ impl Outbox {
             hours: record.hours.map(given),
             bulk_hours: record.bulk_hours.map(given),
             sheets: record.sheets,
+            started_at: timestamp(record.started),
         })
+    }
+
+    /// The batches that have hours or a sheet, each with its start in epoch milliseconds, or 0.
+    pub async fn batches(&self) -> Result<HashMap<String, u64>, StoreError> {
+        let (mut all, mut next) = (HashMap::new(), Some("0".to_owned()));
+        while let Some(cursor) = &next {
+            let (cursor, found): (String, Vec<(String, u64)>) =
+                self.ask_batch(BatchCall::List { cursor }).await?;
+            all.extend(found);
+            next = Some(cursor).filter(|cursor| cursor != "0");
+        }
+        Ok(all)
     }
 
     /// Pauses or resumes a batch. Returns false if it is not paused and has no jobs.

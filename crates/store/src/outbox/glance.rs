@@ -30,10 +30,11 @@ pub struct Glance {
     /// It is held, or halted for every token.
     pub is_stopped: bool,
     pub has_jobs: bool,
-    /// It has failed or unknown jobs, or its webhook is failing.
-    pub needs_a_person: bool,
+    pub has_failing_webhook: bool,
     /// Jobs that are queued or being sent.
     pub open: u64,
+    pub failed: u64,
+    pub unknown: u64,
     pub has_sent_lately: bool,
 }
 
@@ -46,12 +47,25 @@ impl Store {
         lately: Duration,
         patience: Duration,
     ) -> Vec<Option<Glance>> {
+        let call = |some| async move {
+            tokio::time::timeout(patience, self.glance_at(some, lately)).await.ok()?.ok()
+        };
+        self.in_shared_calls(outboxes, None, call).await
+    }
+
+    /// Makes `call` for some outboxes at a time. Each outbox of a call that fails gives `unanswered`.
+    pub(super) async fn in_shared_calls<'a, T, R: Clone, F: Future<Output = Option<Vec<R>>>>(
+        &self,
+        outboxes: &'a [T],
+        unanswered: R,
+        call: impl Fn(&'a [T]) -> F,
+    ) -> Vec<R> {
         // On a Cluster, accounts lie in different slots and cannot share a call.
         let (size, at_once) =
             if self.is_cluster() { (1, CALL_SIZE) } else { (CALL_SIZE, CALLS_IN_FLIGHT) };
-        let calls = Vec::from_iter(outboxes.chunks(size).map(|some| async move {
-            let glances = tokio::time::timeout(patience, self.glance_at(some, lately)).await;
-            glances.ok().and_then(Result::ok).unwrap_or_else(|| vec![None; some.len()])
+        let calls = Vec::from_iter(outboxes.chunks(size).map(|some| {
+            let (answers, count, unanswered) = (call(some), some.len(), unanswered.clone());
+            async move { answers.await.unwrap_or_else(|| vec![unanswered; count]) }
         }));
         stream::iter(calls).buffered(at_once).concat().await
     }

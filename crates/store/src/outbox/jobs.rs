@@ -8,6 +8,7 @@ use std::{
 use bytes::Bytes;
 use prost::Message as _;
 use prost_types::Timestamp;
+use ritmo_core::trace;
 use ritmo_proto::{Attempt, Job, JobState, Message};
 use serde::{Deserialize, Serialize};
 
@@ -98,6 +99,7 @@ pub(super) struct StoredJob {
     updated: u64,
     spent: u32,
     expires: u64,
+    trace: String,
     opted_out: bool,
     pub attempts: Vec<StoredAttempt>,
     pub receipts: Option<Facts>,
@@ -187,6 +189,7 @@ impl Outbox {
             if message.expires_at.map_or(0, super::enqueue::epoch_millis) != it.expires as i64 {
                 message.expires_at = timestamp(it.expires);
             }
+            let trace = trace::parse(&it.trace).filter(|context| context.is_sampled());
             Ok(Job {
                 id: self.job_id(&it.id),
                 account: self.account.clone(),
@@ -203,6 +206,7 @@ impl Outbox {
                 undeliverable_at: receipts.undeliverable.and_then(timestamp),
                 undeliverable_code: receipts.code.unwrap_or_default(),
                 resolved_by: it.resolved_by.unwrap_or_default(),
+                trace_id: trace.map(|it| it.trace_id().to_string()).unwrap_or_default(),
             })
         };
         Ok((jobs.into_iter().map(job).collect::<Result<_, StoreError>>()?, after))

@@ -12,6 +12,7 @@ mod jobs;
 mod lifetime;
 mod opt_outs;
 mod receipts;
+mod sieve;
 mod step;
 mod steps;
 mod tally;
@@ -32,6 +33,7 @@ pub use glance::Glance;
 pub use jobs::Pick;
 use ritmo_core::{Invalid, bounds};
 use serde::{Deserialize, Serialize};
+pub use sieve::Sought;
 pub use step::{
     Claim, Claimed, Dispatch, Dispatched, Dropped, Offer, OpenAttempt, Rank, Session, Settlement,
 };

@@ -1,6 +1,6 @@
 //! The registry's records in memory, and what follows from them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use ritmo_core::{BudgetId, Orders, access::Keys};
 
@@ -101,6 +101,12 @@ impl Contents {
             all.tighten(&account.restraint);
         }
         Orders { version: self.version, paused: all.paused, cap: all.cap }
+    }
+
+    /// The budgets that an operator has paused, by themselves or through an account.
+    pub fn paused(&self) -> HashSet<BudgetId> {
+        let with_orders = self.budgets.keys().chain(self.restrained.0.keys());
+        with_orders.filter(|budget| self.orders(budget).paused).cloned().collect()
     }
 
     /// The budget from which a worker sends for an account, or `None` if it must not send.

@@ -54,6 +54,7 @@ pub fn details(job: &Job) -> String {
                 .into(),
         ),
         ("resolved by", job.resolved_by.clone()),
+        ("trace", job.trace_id.clone()),
         ("not before", words::time(message.not_before)),
         ("expires", words::time(message.expires_at)),
         ("to", message.to),

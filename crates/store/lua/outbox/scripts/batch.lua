@@ -17,7 +17,15 @@ function calls.describe(outbox, request)
   return {
     paused = rules.is_paused(outbox, batch), hours = batch ~= '' and rules.hours(outbox, batch) or nil,
     bulk_hours = rules.hours(outbox, ''), sheets = batches.sheets(outbox, batch),
+    started = batches.started(outbox, batch),
   }
+end
+
+-- Returns the cursor to go on from, and some of the batches that have hours or sheets, each with its start.
+function calls.list(outbox, request)
+  local page, found = redis.call('ZSCAN', keys.watched(outbox), request.cursor, 'COUNT', '100'), {}
+  for at = 1, #page[2], 2 do found[#found + 1] = { page[2][at], batches.started(outbox, page[2][at]) } end
+  return { page[1], found }
 end
 
 -- Claims that were made ahead go back, and so meet the new rule.

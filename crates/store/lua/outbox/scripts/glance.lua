@@ -16,8 +16,8 @@ local function is_halted(outbox, tokens)
   return true
 end
 
-local function has_doubtful_jobs(outbox)
-  return redis.call('EXISTS', keys.state(outbox, state.FAILED), keys.state(outbox, state.UNKNOWN)) > 0
+local function count(outbox, its_state)
+  return redis.call('ZCARD', keys.state(outbox, its_state))
 end
 
 return script.of(function(outbox, request)
@@ -26,8 +26,10 @@ return script.of(function(outbox, request)
   return {
     record.held or is_halted(outbox, request.tokens),
     has_jobs,
-    has_jobs and has_doubtful_jobs(outbox) or record.webhook ~= nil and record.webhook.problem ~= nil,
-    has_jobs and redis.call('ZCARD', keys.state(outbox, state.QUEUED)) or 0,
+    record.webhook ~= nil and record.webhook.problem ~= nil,
+    has_jobs and count(outbox, state.QUEUED) or 0,
+    has_jobs and count(outbox, state.FAILED) or 0,
+    has_jobs and count(outbox, state.UNKNOWN) or 0,
     record.sent_at > outbox.now - request.lately,
   }
 end)

@@ -15,7 +15,7 @@ return script.of(function(outbox, pick)
     rows[i] = {
       id = job.id, batch = job.batch, body = jobs.bodies(outbox, { job.id })[1], state = job.state,
       created = (jobs.origin(job)), updated = job.updated, spent = job.spent, attempts = attempts.of(job),
-      expires = job.expires, opted_out = job.notes and job.notes.opted_out or false,
+      expires = job.expires, trace = job.trace, opted_out = job.notes and job.notes.opted_out or false,
       receipts = job.notes and job.notes.receipts or nil, resolved_by = job.notes and job.notes.resolved_by or nil,
     }
     bytes = bytes + job.size

@@ -138,7 +138,7 @@ async fn one_coordinator_has_the_webhooks_turn_until_it_ends_or_lapses() {
     assert_eq!(turn(&one, None, None).await, "2 pending");
     assert_eq!(turn(&one, None, Some("HTTP 500")).await, "wait 2");
     let glances = one.store.glance(&[(one.clone(), &[])], SECOND, 60 * SECOND).await;
-    assert!(glances[0].unwrap().needs_a_person, "`status` would sum it up among the idle");
+    assert!(glances[0].unwrap().has_failing_webhook, "`status` would sum it up among the idle");
 
     let (receiver, progress) = one.set_webhook("url", Some("new"), "", After::Start).await.unwrap();
     assert_eq!((receiver.old_secret.unwrap().expose_secret(), progress.pending), ("secret", 2));
