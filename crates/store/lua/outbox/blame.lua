@@ -14,6 +14,7 @@
 --   throttled       see `outbox.throttles`
 
 local constants = require('constants')
+local describe_answer = require('outbox.describe_answer')
 local jobs = require('outbox.jobs')
 local suspects = require('outbox.suspects')
 local throttles = require('outbox.throttles')
@@ -37,10 +38,6 @@ local function refusals_of(job)
   return notes.refusals
 end
 
-local function answer_of(result)
-  return 'HTTP ' .. result.status .. (result.code ~= '' and ', ' .. result.code or '')
-end
-
 local function remember(outbox, kind, answer)
   outbox.record[kind] = { answer = answer, ends = outbox.now + REMEMBERED }
 end
@@ -61,7 +58,7 @@ end
 
 -- Returns the wait before the job's next try, or nothing if the fault is its own.
 local function weigh_refusal(outbox, job, attempt, result)
-  local own, answer = refusals_of(job), answer_of(result)
+  local own, answer = refusals_of(job), describe_answer(result)
   local is_passing = is_remembered(outbox, 'passing', answer)
   local is_strike = own.at and suspects.is_witnessed(outbox, job, attempt)
   if is_strike then own.strikes = own.strikes + 1 end
@@ -109,7 +106,7 @@ function blame.judge(outbox, job, attempt, result)
     wait = weigh_refusal(outbox, job, attempt, result)
     if wait then return suspects.hold(outbox, wait) end
   elseif result.outcome == outcome.THROTTLED then
-    wait = throttles.weigh(outbox, refusals_of(job), answer_of(result))
+    wait = throttles.weigh(outbox, refusals_of(job), describe_answer(result))
   elseif result.outcome == outcome.BAD_ACCOUNT then
     wait = weigh_halt(outbox, job)
   elseif result.outcome == outcome.BAD_TOKEN and attempt.trial then

@@ -1,6 +1,7 @@
 -- Halts: when an account, or one of its tokens, stops sending, and how it finds its way back.
 
 local constants = require('constants')
+local describe_answer = require('outbox.describe_answer')
 local events = require('outbox.events')
 local suspects = require('outbox.suspects')
 
@@ -63,10 +64,7 @@ local function begin(outbox, scope, words, result, since)
     all[scope] = { since = since or outbox.now }
     probe_in(outbox, all[scope], costly_wait(outbox, all[scope].since))
   end
-  if result then
-    local answer = result.status > 0 and 'HTTP ' .. result.status or 'no answer'
-    words = words .. ' (' .. answer .. (result.code ~= '' and ', ' .. result.code or '') .. ')'
-  end
+  if result then words = words .. ' (' .. describe_answer(result) .. ')' end
   all[scope].reason = words
   if is_new then events.halted(outbox, words) end
 end

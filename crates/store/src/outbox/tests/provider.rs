@@ -18,7 +18,7 @@ pub fn sent(tries: &[Try]) -> Vec<u32> {
 }
 
 pub fn answered(claimed: &Claimed, outcome: Outcome, status: u16) -> Settlement {
-    Settlement { status, ..ending(claimed, outcome, "") }
+    Settlement { status, code: format!("http_{status}"), ..ending(claimed, outcome, "") }
 }
 
 impl Shop {
