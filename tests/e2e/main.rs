@@ -17,6 +17,7 @@ mod chaos;
 mod commands;
 mod config;
 mod confinement;
+mod console;
 mod crashes;
 mod demo;
 mod descriptors;

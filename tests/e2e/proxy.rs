@@ -53,6 +53,7 @@ async fn a_request_and_its_answer_pass_unchanged_but_for_the_proxys_own_headers(
         &proxy,
         "PATCH http://127.0.0.1:1/acme/a%2Fb//c?x=%20&x=../2 HTTP/1.1\r\nhost: 127.0.0.1:1\r\n\
          x-mine: 1\r\nx-mine: 2\r\nritmo-priority: URGENT\r\nritmo-key: k\r\nx-hop: 1\r\n\
+         cookie: a=1; ritmo_key=k\r\n\
          connection: close, x-hop\r\ntransfer-encoding: chunked\r\n\r\n2\r\nbo\r\n2\r\ndy\r\n0\r\n\r\n",
     );
     let provider = async {
@@ -60,7 +61,7 @@ async fn a_request_and_its_answer_pass_unchanged_but_for_the_proxys_own_headers(
         while !seen.ends_with(b"body") {
             assert!(socket.read_buf(&mut seen).await.unwrap() > 0);
         }
-        let answer = "HTTP/1.1 307 Temporary Redirect\r\nlocation: /base/again\r\n\
+        let answer = "HTTP/1.1 307 Temporary Redirect\r\nlocation: /base/again\r\nset-cookie: ritmo_key=k\r\n\
                       keep-alive: timeout=5\r\nritmo-outcome: sent\r\ncontent-length: 5\r\n\r\nmoved";
         socket.write_all(answer.as_bytes()).await.unwrap();
         String::from_utf8(seen).unwrap()
@@ -76,6 +77,7 @@ async fn a_request_and_its_answer_pass_unchanged_but_for_the_proxys_own_headers(
     assert!(answer.starts_with("HTTP/1.1 307") && answer.ends_with("\r\n\r\nmoved"), "{answer}");
     assert!(answer.contains("location: /acme/again") && answer.contains("ritmo-outcome: unknown"));
     assert!(!answer.contains("keep-alive") && !answer.contains("outcome: sent"), "{answer}");
+    assert!(!answer.contains("cookie"), "{answer}");
 
     for (path, status) in
         [("/acme/../x", 400), ("/acme/%2e%2E%2fx", 400), ("//127.0.0.1:1/", 404), ("/", 404)]

@@ -1,8 +1,10 @@
-//! The HTTP API, and the JSON [`documents`] that it shares with the CLI's `--json`.
+//! The HTTP API, the console, and the JSON [`documents`] that it shares with the CLI's `--json`.
 //!
 //! It is a client of the coordinators. It passes each request's key on, and they alone decide who
 //! may do what.
 
+mod calls;
+mod console;
 pub mod documents;
 mod guard;
 mod input;
@@ -20,7 +22,9 @@ use ritmo_client::Client;
 use ritmo_core::Providers;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::{guard::Entry, metrics::RequestCounts, server::serve, spec::openapi};
+pub use crate::{
+    console::console_routes, guard::Entry, metrics::RequestCounts, server::serve, spec::openapi,
+};
 
 /// What the API takes from the config.
 #[derive(Debug, Clone)]
@@ -40,6 +44,8 @@ struct Shared {
     client: Client,
     entry: Entry,
     providers: Arc<Providers>,
+    has_tls: bool,
+    jaeger_url: Option<Arc<str>>,
     /// Ends every wait, so that a drain need not sit them out.
     stopping: CancellationToken,
 }

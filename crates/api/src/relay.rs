@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use axum::extract::FromRequestParts;
-use http::{StatusCode, header::AUTHORIZATION, request::Parts};
+use http::{HeaderMap, StatusCode, header::AUTHORIZATION, request::Parts};
 use ritmo_client::Client;
 
 use crate::{
@@ -24,7 +24,18 @@ impl FromRequestParts<Shared> for Relay {
             let (scheme, key) = value.to_str().ok()?.split_once(' ')?;
             scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
         });
-        let is_required = guard::needs_key(shared.entry, &head.headers);
+        Self::showing(key, shared, &head.headers)
+    }
+}
+
+impl Relay {
+    /// The API's key comes from `Authorization` alone, and the console's from its cookie alone.
+    pub fn showing(
+        key: Option<&str>,
+        shared: &Shared,
+        headers: &HeaderMap,
+    ) -> Result<Self, Problem> {
+        let is_required = guard::needs_key(shared.entry, headers);
         if is_required && key.is_none() {
             let detail = match shared.entry {
                 Entry::Key => "show an API key, as in `Authorization: Bearer KEY`",

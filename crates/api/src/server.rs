@@ -36,12 +36,20 @@ const GRACE: Duration = Duration::from_secs(10);
 /// Serves until `stop`, and then finishes the requests under way.
 pub async fn serve(
     client: Client,
-    ApiSettings { entry, providers, tls, .. }: ApiSettings,
+    ApiSettings { entry, providers, tls, jaeger_url }: ApiSettings,
     requests: RequestCounts,
     listener: TcpListener,
     stop: CancellationToken,
 ) {
-    let shared = Shared { client, entry, providers: providers.into(), stopping: stop.clone() };
+    let (has_tls, jaeger_url) = (tls.is_some(), jaeger_url.map(Into::into));
+    let shared = Shared {
+        client,
+        entry,
+        providers: providers.into(),
+        has_tls,
+        jaeger_url,
+        stopping: stop.clone(),
+    };
     let router = routes::router(shared, requests);
     let mut listener = Acceptor::new(listener, "api", Silence::at_first(IDLE));
     let connections = TaskTracker::new();

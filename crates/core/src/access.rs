@@ -16,6 +16,9 @@ use crate::{Invalid, bounds, random_secret};
 /// How the keys start that Ritmo makes and stores. It also lets a secret scanner find them.
 const STORED_PREFIX: &str = "ritmo_key_";
 
+/// The cookie in which a browser shows its key to the console.
+pub const KEY_COOKIE: &str = "ritmo_key";
+
 /// What a key is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

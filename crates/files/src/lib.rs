@@ -13,6 +13,7 @@ mod input;
 mod json_lines;
 mod keys;
 mod numbers;
+mod outline;
 mod results;
 mod spool;
 mod table;
@@ -40,6 +41,7 @@ pub use crate::{
     input::{encoding, seekable},
     keys::DERIVED_KEY,
     numbers::{Country, recipient},
+    outline::{Outline, outline},
     results::{Form, ResultsWriter},
     spool::{Chunks, Spool},
     template::Template,
@@ -155,12 +157,8 @@ pub fn check(mut file: impl Read + Seek, options: &Options) -> Result<Checked, E
     if file.seek(SeekFrom::End(0))? > FILE_BYTES {
         return Err(Error::File(format!("is larger than {} GiB; split it", FILE_BYTES >> 30)));
     }
-    let mut start = Vec::new();
-    file.rewind()?;
-    file.by_ref().take(4).read_to_end(&mut start)?;
-    file.rewind()?;
     let mut checker = Checker::new(options)?;
-    if let Some(wrapping) = Wrapping::of(&start) {
+    if let Some(wrapping) = Wrapping::of(&mut file)? {
         let workbook = wrapping.open(BufReader::new(file), options)?;
         views::read_workbook(workbook, options, &mut checker)?;
         return checker.finish();

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Rows in which the header is looked for.
-const HEADER_ROWS: usize = 50;
+pub const HEADER_ROWS: usize = 50;
 
 pub struct Header {
     /// 0 for a bare list of numbers, which has none.
@@ -100,7 +100,7 @@ fn may_hold_number(cell: &str) -> bool {
     digits(cell) >= 9 || parts.any(begins)
 }
 
-fn digits(cell: &str) -> usize {
+pub fn digits(cell: &str) -> usize {
     cell.matches(char::is_numeric).count()
 }
 

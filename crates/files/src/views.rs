@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Sheets in which a header is looked for.
-const MOST_SEARCHED: usize = 30;
+pub const MOST_SEARCHED: usize = 30;
 
 /// The separator is the one that gives the widest header.
 pub fn read_csv(

@@ -3,10 +3,15 @@
 use std::{borrow::Cow, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, Method, Request, StatusCode, Version, header, request::Parts};
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Version, header,
+    request::Parts,
+};
 use ritmo_client::{Budget, Priority};
 use ritmo_core::{
-    Invalid, bounds,
+    Invalid,
+    access::KEY_COOKIE,
+    bounds,
     provider::{BudgetPer, Scope},
 };
 use ritmo_send::ProviderSender;
@@ -135,8 +140,14 @@ pub(crate) fn strip(headers: &mut HeaderMap) {
         listed.any(|listed| listed.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
     };
     let ends = |name: &str| name.starts_with("ritmo-") || HOP_BY_HOP.contains(&name) || named(name);
-    let ending: Vec<HeaderName> =
-        headers.keys().filter(|name| ends(name.as_str())).cloned().collect();
+    // Cookies know no ports, so a browser shows the console's here too, and would let a provider set it.
+    let is_consoles = |name: &HeaderName, value: &HeaderValue| {
+        (name == header::COOKIE || name == header::SET_COOKIE)
+            && memchr::memmem::find(value.as_bytes(), KEY_COOKIE.as_bytes()).is_some()
+    };
+    let ending =
+        headers.iter().filter(|(name, value)| ends(name.as_str()) || is_consoles(name, value));
+    let ending: Vec<HeaderName> = ending.map(|(name, _)| name.clone()).collect();
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);
     }

@@ -46,6 +46,10 @@ impl Interfaces<'_> {
             let methods = item.as_object().unwrap().keys();
             all.extend(methods.map(|it| (named(it), path.contains("{account}").then_some(""))));
         }
+        all.extend(ritmo_api::console_routes().map(|(method, path)| {
+            let by_name = method == http::Method::GET && path.contains("{account}");
+            (format!("console {method} {path}"), by_name.then_some(""))
+        }));
         for command in self.commands(&[]).await {
             let below = self.commands(&[&command]).await;
             all.extend(below.is_empty().then(|| (format!("cli {command}"), None)));
@@ -68,6 +72,11 @@ impl Interfaces<'_> {
         let (method, path) = operation.split_once(' ').unwrap_or_default();
         let head = http::Request::builder().method(method);
         let bearer = format!("Bearer {key}");
+        let (query, body) = match input.starts_with('?') {
+            true => input.split_once(' ').unwrap_or((input, "")),
+            false => ("", input),
+        };
+        let url = format!("{}{path}{query}", self.proxy.http_api().url);
         let (head, body) = match interface {
             "grpc" => {
                 return self
@@ -81,13 +90,11 @@ impl Interfaces<'_> {
                 let said = done.stdout + &done.stderr;
                 return if done.code == Some(0) { Ok(said) } else { Err(said) };
             }
-            "http" => {
-                let (query, body) = match input.starts_with('?') {
-                    true => input.split_once(' ').unwrap_or((input, "")),
-                    false => ("", input),
-                };
-                let url = format!("{}{path}{query}", self.proxy.http_api().url);
-                (head.uri(url).header("authorization", bearer), body)
+            "http" => (head.uri(url).header("authorization", bearer), body),
+            "console" => {
+                let kind = if query.is_empty() { "x-www-form-urlencoded" } else { "octet-stream" };
+                let head = head.header("content-type", format!("application/{kind}"));
+                (head.uri(url).header("cookie", format!("ritmo_key={key}")), body)
             }
             "proxy" => {
                 let (name, value) = input.split_once(' ').unwrap();
@@ -98,7 +105,7 @@ impl Interfaces<'_> {
         };
         let answer = request(head.body(body.replace("\\n", "\n")).unwrap()).await.unwrap();
         let said = format!("{} {}", answer.status(), answer.body());
-        if answer.status().is_success() { Ok(said) } else { Err(said) }
+        if answer.status().as_u16() < 400 { Ok(said) } else { Err(said) }
     }
 
     /// Of a stream, the first answer. Its caller's half stays open.

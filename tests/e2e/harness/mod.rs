@@ -2,6 +2,7 @@
 
 mod api;
 mod collector;
+mod console;
 mod fleet;
 mod http;
 mod http_api;
@@ -15,6 +16,7 @@ pub use ritmo_testkit::eventually;
 pub use self::{
     api::{Api, answered, ask, code, faulty_field, message, messages, number, outcomes},
     collector::Collector,
+    console::{Console, key_cookie},
     fleet::{ACCOUNT, Fleet, TOKEN, most_in_window},
     http::{get, request, send_through},
     http_api::HttpApi,

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, ops::Deref};
 
 use ritmo_testkit::{Port, eventually};
 
-use super::{Api, HttpApi, Launcher, Running, get};
+use super::{Api, Console, HttpApi, Launcher, Running, get};
 
 pub struct Server {
     running: Running,
@@ -66,6 +66,10 @@ impl Server {
     /// The HTTP API beside a proxy.
     pub fn http_api(&self) -> HttpApi {
         HttpApi::new(format!("http://{}", self.http_api.address()))
+    }
+
+    pub fn console(&self) -> Console {
+        Console::new(self.http_api().url)
     }
 
     pub fn telemetry_url(&self, path: &str) -> String {

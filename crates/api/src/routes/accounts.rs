@@ -10,6 +10,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
+    calls,
     documents::accounts::{
         AccountDocument, AccountPage, AccountQuery, NewAccount, RemovalQuery, Removed, Resealed,
     },
@@ -32,12 +33,11 @@ async fn list_accounts(
     relay: Relay,
     Query(query): Query<AccountQuery>,
 ) -> Result<Json<AccountPage>, Problem> {
-    let request = &ListAccountsRequest {
+    let request = ListAccountsRequest {
         page_size: crate::input::page_size(query.limit)?,
         page_token: query.page_token.unwrap_or_default(),
     };
-    let page = relay.accounts(|mut it| async move { it.list_accounts(request.clone()).await });
-    Ok(Json(page.await?.into_inner().into()))
+    Ok(Json(calls::list_accounts(&relay, request).await?.into()))
 }
 
 /// Stores an account, or replaces a stored one
@@ -88,9 +88,8 @@ async fn remove_account(
     Path(account): Path<String>,
     Query(RemovalQuery { cancel, purge }): Query<RemovalQuery>,
 ) -> Result<Json<Removed>, Problem> {
-    let request = &RemoveAccountRequest { account, cancel, purge };
-    let removed = relay.accounts(|mut it| async move { it.remove_account(request.clone()).await });
-    Ok(Json(removed.await?.into_inner().into()))
+    let request = RemoveAccountRequest { account, cancel, purge };
+    Ok(Json(calls::remove_account(&relay, request).await?.into()))
 }
 
 /// Seals every stored token to the workers' first sealing key

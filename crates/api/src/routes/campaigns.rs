@@ -11,7 +11,7 @@ use http::{
     StatusCode,
     header::{CONTENT_DISPOSITION, CONTENT_TYPE},
 };
-use ritmo_campaign::{Campaign, Wishes, batches};
+use ritmo_campaign::{Campaign, Queued, Wishes, batches};
 use ritmo_client::Client;
 use ritmo_core::{Invalid, hours};
 use ritmo_files::{Form, Options};
@@ -41,7 +41,7 @@ pub fn routes() -> Routes {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct FileQuery {
+pub struct FileQuery {
     /// The file's name. Without its extension, it names the batch.
     #[param(example = "march.xlsx")]
     name: String,
@@ -82,7 +82,7 @@ struct FileQuery {
 }
 
 impl FileQuery {
-    fn wishes(self, account: String) -> Result<Wishes, Invalid> {
+    pub fn wishes(self, account: String) -> Result<Wishes, Invalid> {
         if self.text.is_some() && self.text_column.is_some() {
             return Err(Invalid::new("text", "takes the place of text_column"));
         }
@@ -142,6 +142,12 @@ async fn run(
     if dry_run {
         return Ok((StatusCode::OK, Json(CampaignDocument::new(&campaign, Some(&plan), None))));
     }
+    let queued = queue(&mut campaign).await?;
+    Ok((StatusCode::ACCEPTED, Json(CampaignDocument::new(&campaign, Some(&plan), Some(&queued)))))
+}
+
+/// Queues a campaign that has been planned.
+pub async fn queue(campaign: &mut Campaign) -> Result<Queued, Problem> {
     let queued = campaign.queue(|_| {}).await?;
     if queued.conflicts.count > 0 {
         let detail = "other messages took some of the file's keys meanwhile; the rest are queued";
@@ -149,7 +155,7 @@ async fn run(
         problem.rows = Some(Box::new((&queued.conflicts).into()));
         return Err(problem);
     }
-    Ok((StatusCode::ACCEPTED, Json(CampaignDocument::new(&campaign, Some(&plan), Some(&queued)))))
+    Ok(queued)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -182,16 +188,27 @@ async fn export_batch(
     Path((account, batch)): Path<(String, String)>,
     Query(query): Query<ExportQuery>,
 ) -> Result<Response, Problem> {
-    batches::get(&relay, &account, &batch).await?;
-    let zone = hours::zone(query.tz.as_deref().unwrap_or("UTC"))?;
-    let (form, media_type, name) = match query.format {
-        Some(ExportFormat::Csv) => (Form::Csv, "text/csv; charset=utf-8", "results.csv"),
-        _ => (Form::Xlsx, XLSX, "results.xlsx"),
+    let form = if let Some(ExportFormat::Csv) = query.format { Form::Csv } else { Form::Xlsx };
+    results(Client::clone(&relay), (account, batch), form, query.tz.as_deref()).await
+}
+
+/// A batch's results, as a file to save.
+pub async fn results(
+    client: Client,
+    (account, batch): (String, String),
+    form: Form,
+    tz: Option<&str>,
+) -> Result<Response, Problem> {
+    batches::get(&client, &account, &batch).await?;
+    let zone = hours::zone(tz.unwrap_or("UTC"))?;
+    let (media_type, name) = match form {
+        Form::Csv => ("text/csv; charset=utf-8", "results.csv"),
+        Form::Xlsx => (XLSX, "results.xlsx"),
     };
     let mut file = tempfile::tempfile()?;
     let out = file.try_clone()?;
     let export =
-        async move { ritmo_campaign::export(&relay, (&account, &batch), out, form, zone).await };
+        async move { ritmo_campaign::export(&client, (&account, &batch), out, form, zone).await };
     upload::finish(upload::turn().await?, export).await?;
     file.rewind()?;
     let body =

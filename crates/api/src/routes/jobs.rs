@@ -16,7 +16,7 @@ use super::{
     wait::{self, WaitQuery},
 };
 use crate::{
-    Shared,
+    Shared, calls,
     documents::{
         campaigns::BatchDocument,
         filters::{JobQuery, JobSelection},
@@ -43,9 +43,8 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/jobs", tag = "jobs", params(JobQuery),
     responses((status = 200, body = JobPage, description = "One page.")))]
 async fn list_jobs(relay: Relay, Query(query): Query<JobQuery>) -> Result<Json<JobPage>, Problem> {
-    let request = &ListRequest::try_from(query)?;
-    let page = relay.outbox(|mut outbox| async move { outbox.list(request.clone()).await }).await;
-    Ok(Json(page.map_err(of_filter)?.get_ref().into()))
+    let request = ListRequest::try_from(query)?;
+    Ok(Json((&calls::list(&relay, request).await?).into()))
 }
 
 /// Reads one job, with its attempts
@@ -130,9 +129,8 @@ async fn resolve_job(
 ) -> Result<Json<Changed>, Problem> {
     let (state, by) =
         (if sent { JobState::Sent } else { JobState::Failed }, by.unwrap_or_default());
-    let request = &ResolveRequest { jobs: Some(only(&id)), state: state.into(), by };
-    let response = relay.outbox(|mut outbox| async move { outbox.resolve(request.clone()).await });
-    let changed = response.await?.into_inner().changed;
+    let request = ResolveRequest { jobs: Some(only(&id)), state: state.into(), by };
+    let changed = calls::resolve(&relay, request).await?.changed;
     confirm(&relay, id, changed, |job| job.state() == state).await
 }
 
@@ -170,14 +168,9 @@ fn only(id: &str) -> Selection {
     Selection { job_ids: vec![id.into()], filter: None }
 }
 
-fn of_filter(error: ritmo_client::Error) -> Problem {
-    Problem::from(error).unnested("filter.")
-}
-
 async fn job(client: &Client, job_id: String) -> Result<Job, Problem> {
-    let request = &GetRequest { job_id };
-    let response = client.outbox(|mut outbox| async move { outbox.get(request.clone()).await });
-    Ok(response.await?.into_inner().job.unwrap_or_default())
+    let request = GetRequest { job_id };
+    Ok(calls::get(client, request).await?.job.unwrap_or_default())
 }
 
 async fn retry(
@@ -188,15 +181,13 @@ async fn retry(
 ) -> Result<u64, Problem> {
     let request_id = input::idempotency_key(headers)?.map_or_else(random_key, String::from);
     let (by, expires_at) = (query.by.unwrap_or_default(), query.expires_at.map(|time| time.0));
-    let request = &RetryRequest { jobs: Some(jobs), by, request_id, expires_at };
-    let response = client.outbox(|mut outbox| async move { outbox.retry(request.clone()).await });
-    Ok(response.await.map_err(of_filter)?.into_inner().changed)
+    let request = RetryRequest { jobs: Some(jobs), by, request_id, expires_at };
+    Ok(calls::retry(client, request).await?.changed)
 }
 
 async fn cancel(client: &Client, jobs: Selection) -> Result<u64, Problem> {
-    let request = &CancelRequest { jobs: Some(jobs) };
-    let response = client.outbox(|mut outbox| async move { outbox.cancel(request.clone()).await });
-    Ok(response.await.map_err(of_filter)?.into_inner().changed)
+    let request = CancelRequest { jobs: Some(jobs) };
+    Ok(calls::cancel(client, request).await?.changed)
 }
 
 /// A job that stayed as it was is a conflict, unless it is already as the caller wants it.

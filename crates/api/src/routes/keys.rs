@@ -7,6 +7,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
+    calls,
     documents::keys::{AddedKey, KeyDocument, KeyList, NewKey, RevokedKey},
     input::{Body, Path},
     problem::Problem,
@@ -29,17 +30,15 @@ async fn add_key(
     relay: Relay,
     Body(new): Body<NewKey>,
 ) -> Result<(StatusCode, Json<AddedKey>), Problem> {
-    let request = &AddKeyRequest { key: Some(new.try_into()?) };
-    let added = relay.keys(|mut keys| async move { keys.add_key(request.clone()).await });
-    Ok((StatusCode::CREATED, Json(added.await?.into_inner().into())))
+    let request = AddKeyRequest { key: Some(new.try_into()?) };
+    Ok((StatusCode::CREATED, Json(calls::add_key(&relay, request).await?.into())))
 }
 
 /// Lists the keys, without their secrets
 #[utoipa::path(get, path = "/v1/keys", tag = "keys",
     responses((status = 200, body = KeyList, description = "Stored keys, and those in the config.")))]
 async fn list_keys(relay: Relay) -> Result<Json<KeyList>, Problem> {
-    let list = relay.keys(|mut keys| async move { keys.list_keys(ListKeysRequest {}).await });
-    Ok(Json(list.await?.into_inner().into()))
+    Ok(Json(calls::list_keys(&relay, ListKeysRequest {}).await?.into()))
 }
 
 /// Revokes a stored key
@@ -48,8 +47,8 @@ async fn list_keys(relay: Relay) -> Result<Json<KeyList>, Problem> {
 #[utoipa::path(delete, path = "/v1/keys/{name}", tag = "keys", params(("name" = String, Path)),
     responses((status = 200, body = RevokedKey, description = "Its open streams have ended too.")))]
 async fn remove_key(relay: Relay, Path(name): Path<String>) -> Result<Json<RevokedKey>, Problem> {
-    let request = &RemoveKeyRequest { name: name.clone() };
-    relay.keys(|mut keys| async move { keys.remove_key(request.clone()).await }).await?;
+    let request = RemoveKeyRequest { name: name.clone() };
+    calls::remove_key(&relay, request).await?;
     Ok(Json(RevokedKey { revoked: name }))
 }
 
@@ -57,7 +56,6 @@ async fn remove_key(relay: Relay, Path(name): Path<String>) -> Result<Json<Revok
 #[utoipa::path(get, path = "/v1/key", tag = "keys",
     responses((status = 200, body = KeyDocument, description = "What the key may do.")))]
 async fn own_key(relay: Relay) -> Result<Json<KeyDocument>, Problem> {
-    let own =
-        relay.keys(|mut keys| async move { keys.verify_key(VerifyKeyRequest::default()).await });
-    Ok(Json(own.await?.into_inner().key.unwrap_or_default().into()))
+    let own = calls::verify_key(&relay, VerifyKeyRequest::default()).await?;
+    Ok(Json(own.key.unwrap_or_default().into()))
 }

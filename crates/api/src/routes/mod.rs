@@ -2,7 +2,7 @@
 
 mod accounts;
 mod batches;
-mod campaigns;
+pub mod campaigns;
 mod events;
 mod jobs;
 mod keys;
@@ -32,7 +32,7 @@ use tracing::{Instrument, field::Empty};
 use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::{RequestCounts, Shared, problem::Problem, spec};
+use crate::{RequestCounts, Shared, console, problem::Problem, spec};
 
 type Routes = OpenApiRouter<Shared>;
 
@@ -57,6 +57,7 @@ pub fn router(shared: Shared, requests: RequestCounts) -> Router {
     let no_route = "there is no such route; /openapi.json lists them";
     let no_method = "this route does not take that method";
     Router::from(all())
+        .merge(console::router())
         .route("/openapi.json", get(async || Json(&*SPEC)))
         .fallback(async move || Problem::new(StatusCode::NOT_FOUND, "no_route", no_route))
         .method_not_allowed_fallback(async move || {

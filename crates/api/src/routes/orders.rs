@@ -9,6 +9,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
+    calls,
     documents::budgets::{NewCap, Ordered, Released},
     input::{Body, Path},
     problem::Problem,
@@ -94,9 +95,8 @@ async fn limit_budget(
 #[utoipa::path(post, path = "/v1/held/resume", tag = "orders",
     responses((status = 200, body = Released, description = "Pauses and halts stay.")))]
 async fn resume_held(relay: Relay) -> Result<Json<Released>, Problem> {
-    let request = &ResumeRequest { held: true, ..ResumeRequest::default() };
-    let response = relay.admin(|mut admin| async move { admin.resume(request.clone()).await });
-    Ok(Json(Released { accounts: response.await?.into_inner().accounts }))
+    let request = ResumeRequest { held: true, ..ResumeRequest::default() };
+    Ok(Json(Released { accounts: calls::resume(&relay, request).await?.accounts }))
 }
 
 fn target(kind: Kind) -> Option<Target> {
@@ -104,19 +104,16 @@ fn target(kind: Kind) -> Option<Target> {
 }
 
 async fn pause(client: &Client, kind: Kind) -> OrderResult {
-    let request = &PauseRequest { target: target(kind) };
-    let response = client.admin(|mut admin| async move { admin.pause(request.clone()).await });
-    Ok(Json((&response.await?.into_inner().budget.unwrap_or_default()).into()))
+    let request = PauseRequest { target: target(kind) };
+    Ok(Json((&calls::pause(client, request).await?.budget.unwrap_or_default()).into()))
 }
 
 async fn resume(client: &Client, kind: Kind) -> OrderResult {
-    let request = &ResumeRequest { target: target(kind), ..ResumeRequest::default() };
-    let response = client.admin(|mut admin| async move { admin.resume(request.clone()).await });
-    Ok(Json((&response.await?.into_inner().budget.unwrap_or_default()).into()))
+    let request = ResumeRequest { target: target(kind), ..ResumeRequest::default() };
+    Ok(Json((&calls::resume(client, request).await?.budget.unwrap_or_default()).into()))
 }
 
 async fn limit(client: &Client, kind: Kind, NewCap { limits }: NewCap) -> OrderResult {
-    let request = &SetLimitRequest { target: target(kind), limits };
-    let response = client.admin(|mut admin| async move { admin.set_limit(request.clone()).await });
-    Ok(Json((&response.await?.into_inner().budget.unwrap_or_default()).into()))
+    let request = SetLimitRequest { target: target(kind), limits };
+    Ok(Json((&calls::set_limit(client, request).await?.budget.unwrap_or_default()).into()))
 }

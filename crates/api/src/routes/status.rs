@@ -6,6 +6,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
+    calls,
     documents::{
         batch_list::{BatchList, BatchQuery},
         status::{CheckDocument, StatusDocument, StatusQuery},
@@ -29,9 +30,8 @@ async fn get_status(
     relay: Relay,
     Query(query): Query<StatusQuery>,
 ) -> Result<Json<StatusDocument>, Problem> {
-    let request = &StatusRequest::try_from(query)?;
-    let response = relay.admin(|mut admin| async move { admin.status(request.clone()).await });
-    Ok(Json(response.await?.get_ref().into()))
+    let request = StatusRequest::try_from(query)?;
+    Ok(Json((&calls::status(&relay, request).await?).into()))
 }
 
 /// Lists the newest campaigns, and other batches that have hours
@@ -42,15 +42,13 @@ async fn list_batches(
     Query(BatchQuery { account, limit }): Query<BatchQuery>,
 ) -> Result<Json<BatchList>, Problem> {
     let (account, limit) = (account.unwrap_or_default(), limit.unwrap_or_default().into());
-    let request = &ListBatchesRequest { account, limit };
-    let list = relay.campaigns(|mut api| async move { api.list_batches(request.clone()).await });
-    Ok(Json(list.await?.get_ref().into()))
+    let request = ListBatchesRequest { account, limit };
+    Ok(Json((&calls::list_batches(&relay, request).await?).into()))
 }
 
 /// Says whether Redis can keep the promises
 #[utoipa::path(get, path = "/v1/check", tag = "status",
     responses((status = 200, body = CheckDocument, description = "What was found.")))]
 async fn check_redis(relay: Relay) -> Result<Json<CheckDocument>, Problem> {
-    let response = relay.admin(|mut admin| async move { admin.check(CheckRequest {}).await });
-    Ok(Json(response.await?.get_ref().findings.as_slice().into()))
+    Ok(Json(calls::check(&relay, CheckRequest {}).await?.findings.as_slice().into()))
 }

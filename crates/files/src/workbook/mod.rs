@@ -43,12 +43,17 @@ pub enum Wrapping {
 }
 
 impl Wrapping {
-    pub fn of(start: &[u8]) -> Option<Self> {
-        match start {
+    /// Leaves the file at its start.
+    pub fn of(file: &mut (impl Read + Seek)) -> std::io::Result<Option<Self>> {
+        let mut start = Vec::new();
+        file.rewind()?;
+        file.by_ref().take(4).read_to_end(&mut start)?;
+        file.rewind()?;
+        Ok(match start[..] {
             [b'P', b'K', 3, 4, ..] => Some(Self::Zip),
             [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Self::Compound),
             _ => None,
-        }
+        })
     }
 
     pub fn open<'a>(

@@ -1,0 +1,15 @@
+//! The pages, a file for each.
+
+pub mod account;
+pub mod accounts;
+pub mod campaign;
+pub mod campaigns;
+pub mod keys;
+pub mod message;
+pub mod messages;
+pub mod new_campaign;
+pub mod opt_outs;
+pub mod overview;
+pub mod preview;
+pub mod sign_in;
+pub mod triage;

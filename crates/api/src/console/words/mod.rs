@@ -1,0 +1,6 @@
+//! What Ritmo's causes, states and faults mean, in words that need no manual.
+
+pub mod accounts;
+pub mod faults;
+pub mod jobs;
+mod phrases;
