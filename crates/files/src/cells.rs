@@ -27,6 +27,8 @@ pub struct Cells {
     pub flaw: Option<Flaw>,
     /// A filter or a person has hidden it.
     pub hidden: bool,
+    /// The columns whose cell is merged with the one above, and has its value.
+    pub merged: Vec<usize>,
 }
 
 /// What a cell's text does not tell.

@@ -83,8 +83,9 @@ pub struct Checker<'a> {
     keys: Keys,
     /// There is a fault that leaving out its row would not mend.
     is_refused: bool,
-    /// Rows of every kind.
+    /// Rows of every kind, and their bytes.
     seen: u64,
+    seen_bytes: u64,
     pub summary: Summary,
     rows: Spool<Row>,
     sheet: Spool<SheetRow>,
@@ -100,6 +101,7 @@ impl<'a> Checker<'a> {
             keys: Keys::default(),
             is_refused: false,
             seen: 0,
+            seen_bytes: 0,
             summary: Summary { first_start: i64::MAX, ..Summary::default() },
             rows: Spool::new(CHUNK_BYTES)?,
             sheet: Spool::new(PART_BYTES)?,
@@ -125,18 +127,15 @@ impl<'a> Checker<'a> {
         self.summary.skipped.add(fault);
     }
 
-    pub fn hide(&mut self) -> Result<(), Error> {
-        self.summary.hidden += 1;
-        self.count_row()
-    }
-
-    /// A workbook or a text with placeholders can stand for far more than its own size.
-    fn count_row(&mut self) -> Result<(), Error> {
+    /// Takes every row, also a blank or a hidden one. A workbook or a text with placeholders can
+    /// stand for far more than its own size.
+    pub fn weigh(&mut self, row: &Cells) -> Result<(), Error> {
         self.seen += 1;
+        self.seen_bytes += row.values.iter().map(|cell| cell.len() as u64 + 1).sum::<u64>();
         if self.seen > MESSAGES {
             return Err(Error::File(format!("has more than {MESSAGES} rows; split it")));
         }
-        if self.rows.bytes.max(self.sheet.bytes) > 2 * FILE_BYTES {
+        if self.rows.bytes.max(self.seen_bytes) > 2 * FILE_BYTES {
             let problem = format!("gives more than {} GiB of text; split it", FILE_BYTES >> 29);
             return Err(Error::File(problem));
         }
@@ -150,7 +149,6 @@ impl<'a> Checker<'a> {
         row: Cells,
         fault: Option<Fault>,
     ) -> Result<(), Error> {
-        self.count_row()?;
         let fields = Fields { columns, row: &row, options: self.options };
         let mut own = SheetRow::default();
         match fault.map_or_else(|| self.check(&fields), Err) {
@@ -216,9 +214,8 @@ impl<'a> Checker<'a> {
 
     pub fn finish(self) -> Result<Checked, Error> {
         let Self { summary, rows, sheet, headings, .. } = self;
-        let may_skip = self.options.skip_invalid && !self.is_refused && summary.messages > 0;
-        if summary.skipped.count > 0 && !may_skip {
-            let skippable = !self.is_refused && summary.messages > 0;
+        let skippable = !self.is_refused && summary.messages > 0;
+        if summary.skipped.count > 0 && !(skippable && self.options.skip_invalid) {
             return Err(Error::Rows { faults: summary.skipped, skippable });
         }
         match (summary.messages, summary.hidden) {

@@ -71,6 +71,11 @@ pub struct Fields<'a> {
 impl Fields<'_> {
     pub fn recipient(&self) -> Result<String, Fault> {
         let column = self.columns.recipient(&self.row.values);
+        // It may be one person's record that takes two rows, or two messages for them.
+        if column.is_some_and(|column| self.row.merged.contains(&column)) {
+            let problem = "is merged with the cell above; give each message's row its own number";
+            return Err(self.row.fault(column, Field::To.fault(problem)));
+        }
         let cell = self.field(Field::To, column)?;
         // Google's export joins a contact's numbers of one kind.
         let first = cell.split(":::").next().unwrap_or(cell);

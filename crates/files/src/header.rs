@@ -66,6 +66,10 @@ impl Columns {
         for (at, name) in folded.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
             places.entry(name.clone()).and_modify(|place| place.1 = true).or_insert((at, false));
         }
+        // Outlook's export gives every contact a `Priority`, which is not that of a message.
+        if ["mobilephone", "businessphone"].iter().all(|it| places.contains_key(*it)) {
+            fields[Field::Priority as usize].clear();
+        }
         let mut phones = Vec::new();
         if fields[Field::To as usize].is_empty() && options.to_column.is_none() {
             let place = |n, part| places.get(&format!("phone{n}{part}")).map(|place| place.0);

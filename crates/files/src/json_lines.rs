@@ -58,6 +58,7 @@ pub fn read(mut text: impl BufRead, options: &Options, checker: &mut Checker) ->
             columns.check_unique()
         });
         let fault = read.err().map(|cause| row.fault(None, cause));
+        checker.weigh(&row)?;
         checker.add(&columns, row, fault)?;
     }
     checker.leave(&columns);

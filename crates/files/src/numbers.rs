@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use phonenumber::metadata::{DATABASE, Descriptor};
-use regex::RegexSet;
+use regex::{Regex, RegexSet};
 use ritmo_core::{
     Invalid,
     message::{self, LONGEST_NATIONAL, Written},
@@ -15,6 +15,8 @@ pub struct Country {
     code: String,
     /// What is dialled before a national number, such as 0.
     trunk: &'static str,
+    /// What else may be dialled there, such as a carrier's code in Brazil, and what it stands for.
+    dialled: Option<(Regex, &'static str)>,
     kinds: Vec<&'static Descriptor>,
     /// The kinds' patterns, anchored at both ends: a descriptor's own test takes any ending.
     plan: RegexSet,
@@ -30,12 +32,17 @@ impl FromStr for Country {
             .and_then(|code| Some((code, DATABASE.by_code(&code)?)))
             .ok_or("not a country such as BR, nor a calling code such as 55")?;
         let trunk = regions.iter().find_map(|region| region.national_prefix()).unwrap_or("");
+        let main = regions.iter().find(|it| it.is_main_country_for_code()).or(regions.first());
+        let dialled = main.and_then(|region| {
+            let pattern = format!("(?x)^(?:{})", region.national_prefix_for_parsing()?.as_str());
+            Some((Regex::new(&pattern).ok()?, region.national_prefix_transform_rule()?))
+        });
         let kinds = regions.iter().map(|region| region.descriptors());
         let kinds: Vec<_> =
             kinds.flat_map(|all| [all.mobile(), all.fixed_line()]).flatten().collect();
         let whole = |kind: &&Descriptor| format!("(?x)^(?:{})$", kind.national_number().as_str());
         let plan = RegexSet::new(kinds.iter().map(whole)).map_err(|_| "has no numbering plan")?;
-        Ok(Self { code: code.to_string(), trunk, kinds, plan })
+        Ok(Self { code: code.to_string(), trunk, dialled, kinds, plan })
     }
 }
 
@@ -66,10 +73,22 @@ impl Country {
         // before the ninth digit. With the country code in front, the right length is enough.
         let problem = match (&readings[..], after_code.filter(|rest| self.has_length(rest))) {
             (&[national], _) | (&[], Some(national)) => return Ok([&self.code, national].concat()),
-            ([], None) => "is not a number of",
+            ([], None) => match self.as_dialled(digits) {
+                Some(national) => return Ok([&*self.code, &national].concat()),
+                None => "is not a number of",
+            },
             _ => "can be read as two numbers of",
         };
         Err(Invalid::new("to", format!("{problem} {self:?}; begin it with + and its country code")))
+    }
+
+    /// A phone's contacts hold numbers as they are dialled: `0 41 11 99999-0001`, `011 15 2345-6789`.
+    fn as_dialled<'a>(&self, digits: &'a str) -> Option<Cow<'a, str>> {
+        let (pattern, rule) = self.dialled.as_ref()?;
+        // With no trunk prefix, the rules would also guess a missing area code.
+        let has_trunk = !self.trunk.is_empty() && digits.starts_with(self.trunk);
+        pattern.captures(digits).filter(|_| has_trunk)?.iter().last()??;
+        Some(pattern.replace(digits, *rule)).filter(|national| self.plan.is_match(national))
     }
 
     fn has_length(&self, national: &str) -> bool {

@@ -7,9 +7,9 @@ use std::{
 
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 
-/// The rows of one sheet, and the characters of one cell, that Excel takes.
+/// The rows of one sheet, and the UTF-16 units of one cell, that Excel takes.
 const SHEET_ROWS: u32 = 1_048_576;
-const CELL_CHARS: usize = 32_767;
+const CELL_UNITS: usize = 32_767;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -73,7 +73,12 @@ fn add_sheet(book: &mut Workbook, headings: &[String]) -> Result<(), XlsxError> 
 
 fn write_xlsx(sheet: &mut Worksheet, row: u32, cells: &[String]) -> Result<(), XlsxError> {
     for (cell, column) in cells.iter().zip(0..).filter(|(cell, _)| !cell.is_empty()) {
-        let end = cell.char_indices().nth(CELL_CHARS).map_or(cell.len(), |(end, _)| end);
+        let mut units = 0;
+        let is_past = |it: char| {
+            units += it.len_utf16();
+            units > CELL_UNITS
+        };
+        let end = cell.find(is_past).unwrap_or(cell.len());
         sheet.write_string(row, column, &cell[..end])?;
     }
     Ok(())

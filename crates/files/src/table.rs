@@ -160,11 +160,16 @@ impl Header {
             return Ok(());
         }
         grid.read(view, &mut |row| {
-            if row.number == self.number || row.is_blank() {
+            if row.number == self.number {
                 return Ok(true);
             }
+            checker.weigh(&row)?;
             let cause = match row.flaw {
-                _ if row.hidden => return checker.hide().map(|()| true),
+                _ if row.is_blank() => return Ok(true),
+                _ if row.hidden => {
+                    checker.summary.hidden += 1;
+                    return Ok(true);
+                }
                 // Sorting a sheet with its header moves the header below the numbers.
                 _ if row.number < self.number && self.has_recipient(&row, options) => {
                     Some(Field::To.fault("is above the header; move the header to the top"))

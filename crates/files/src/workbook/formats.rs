@@ -14,7 +14,7 @@ use super::{
     Locale, Shown,
     locale::{BRAZIL, USA},
 };
-use crate::Options;
+use crate::{Options, ROW_BYTES};
 
 /// A spreadsheet keeps 15 digits of a number.
 const INEXACT_FROM: f64 = 1e15;
@@ -30,6 +30,8 @@ pub struct Format {
     /// One look if the locale is known. Otherwise two, of locales that agree on nothing that a locale
     /// decides; and none if the format cannot be shown.
     looks: Vec<Look>,
+    /// What it makes of a text, if it says.
+    for_text: Option<Vec<FormatPart>>,
     epoch: DateTime,
 }
 
@@ -76,8 +78,10 @@ impl Look {
         };
         // A colour or a locale may come before it.
         let bare = code.rsplit_once(']').filter(|_| !code.contains(';')).map_or(&*code, |it| it.1);
-        let is_general = bare.eq_ignore_ascii_case("general") || bare == "@";
-        let code = if is_general { None } else { Some(parse(&code)?) };
+        let code = if bare.eq_ignore_ascii_case("general") { None } else { Some(parse(&code)?) };
+        // A format for texts alone leaves a number as it is.
+        let code =
+            code.filter(|it| !matches!(it.sections(), [only] if only.has_text_placeholder()));
         // In a date, a comma or a dot stands for itself.
         let marks = if code.as_ref().is_some_and(|it| it.is_date_format()) { USA } else { locale };
         let options = FormatOptions {
@@ -113,9 +117,13 @@ impl Look {
             let is_day = value >= 1.0 || !has(|it| !is_of_clock(it));
             return show(value).filter(|text| is_day && !text.is_empty());
         }
-        // A spreadsheet rounds the decimal 1.005 up, although the nearest float is below it.
-        let text =
-            show(if value.fract() == 0.0 { value } else { value * (1.0 + 2.0 * f64::EPSILON) })?;
+        // A spreadsheet rounds the decimal 1.005 up, although the nearest float is below it. It also
+        // rounds a whole number that it shows in thousands, which the library would cut.
+        let above = value * (1.0 + 2.0 * f64::EPSILON);
+        let mut conditions = code.sections().iter().filter_map(|section| section.condition);
+        let is_rounded = (value.fract() != 0.0 || is_scaled(code))
+            && conditions.all(|it| it.evaluate(above) == it.evaluate(value));
+        let text = show(if is_rounded { above } else { value })?;
         // It gives no sign to what rounds to zero.
         let is_zero = |unsigned: &&str| show(0.0).as_deref() == Some(unsigned);
         Some(text.strip_prefix('-').filter(is_zero).unwrap_or(&text).into())
@@ -137,6 +145,23 @@ fn parse(code: &str) -> Option<NumberFormat> {
     (!is_refused && !code.to_ascii_lowercase().contains("general")).then_some(format)
 }
 
+/// Whether a comma after the last digit divides by a thousand, as in `#,##0,"k"`.
+fn is_scaled(code: &NumberFormat) -> bool {
+    use FormatPart::{Digit, ThousandsSeparator};
+    code.sections().iter().any(|section| {
+        let last = section.parts.iter().rfind(|it| matches!(it, Digit(_) | ThousandsSeparator));
+        matches!(last, Some(ThousandsSeparator))
+    })
+}
+
+/// The last section, if it has an `@`, as `"Sr. "@` does, or is a fourth one that hides texts.
+fn text_section(code: &str) -> Option<Vec<FormatPart>> {
+    let format = NumberFormat::parse(code).ok()?;
+    let last = format.sections().last()?;
+    let is_fourth = format.sections().len() == 4 && !code.to_ascii_lowercase().contains("general");
+    (is_fourth || last.has_text_placeholder()).then(|| last.parts.clone())
+}
+
 fn is_of_clock(part: &DatePart) -> bool {
     use DatePart::{Hour, Hour2, Minute, Minute2, Second, Second2, SubSecond};
     matches!(part, Hour | Hour2 | Minute | Minute2 | Second | Second2 | SubSecond(_))
@@ -150,14 +175,16 @@ impl Format {
     /// `code` is `None` for a format that the file does not spell out and no standard names.
     pub fn new(id: u32, code: Option<&str>, is_1904: bool, options: &Options) -> Self {
         let epoch = if is_1904 { date(1904, 1, 1) } else { date(1899, 12, 30) }.into();
-        let looks = code.filter(|code| code.len() <= LONGEST_CODE).and_then(|code| {
+        let code = code.filter(|code| code.len() <= LONGEST_CODE);
+        let looks = code.and_then(|code| {
             let locales = Self::locale(code, options).map_or(vec![USA, BRAZIL], |it| vec![it]);
             locales.into_iter().map(|locale| Look::new(id, code, locale, is_1904)).collect()
         });
-        Self { looks: looks.unwrap_or_default(), epoch }
+        Self { looks: looks.unwrap_or_default(), for_text: code.and_then(text_section), epoch }
     }
 
-    /// A date that names its language is shown in it everywhere. For an amount, that is only a hint.
+    /// A date that names its language is shown in it everywhere. A currency's country is the
+    /// last hint, since a Brazilian sees dollars as `$1.234,50`.
     fn locale(code: &str, options: &Options) -> Option<Locale> {
         let name = named_locale(code).filter(|name| !name.starts_with(['f', 'F', 'x']));
         if let Some(name) = name
@@ -167,14 +194,14 @@ impl Format {
         }
         let in_reais = code.replace(['"', '\\'], "").contains("R$").then_some(BRAZIL);
         let by_country = || Locale::of_calling_code(options.country.as_ref()?.code());
-        options.locale.or(name.and_then(Locale::named)).or(in_reais).or_else(by_country)
+        options.locale.or(in_reais).or_else(by_country).or(name.and_then(Locale::named))
     }
 
     pub fn show(&self, value: DataRef) -> Shown {
         match value {
             DataRef::Empty => Shown::default(),
-            DataRef::String(text) => Shown::text(text),
-            DataRef::SharedString(text) => Shown::text(text),
+            DataRef::String(text) => self.text(&text),
+            DataRef::SharedString(text) => self.text(text),
             DataRef::Int(number) => self.number(number as f64),
             DataRef::Float(number) => self.number(number),
             DataRef::DateTime(time) => self.number(time.as_f64()),
@@ -189,6 +216,21 @@ impl Format {
                 .agree(truth, |look| Some(look.locale.language.truth[usize::from(truth)].into())),
             DataRef::Error(error) => Shown::error(error.to_string()),
         }
+    }
+
+    fn text(&self, text: &str) -> Shown {
+        let Some(parts) = self.for_text.as_ref().filter(|_| !text.is_empty()) else {
+            return Shown::text(text);
+        };
+        let mut shown = String::new();
+        for part in parts {
+            match part {
+                FormatPart::TextPlaceholder if shown.len() <= ROW_BYTES => shown += text,
+                FormatPart::Literal(it) | FormatPart::EscapedLiteral(it) => shown += it,
+                _ => {}
+            }
+        }
+        Shown::text(shown)
     }
 
     fn number(&self, value: f64) -> Shown {

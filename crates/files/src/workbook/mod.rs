@@ -2,6 +2,7 @@
 
 mod formats;
 mod locale;
+mod merges;
 mod ods;
 mod package;
 mod xls;

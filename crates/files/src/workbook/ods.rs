@@ -1,11 +1,13 @@
-//! `.ods` files, which store each cell as it is shown. calamine drops that text, and holds every
-//! sheet in memory, so they are read here.
+//! `.ods` files, which store each cell as it is shown. They are read here, because calamine gives
+//! neither that text nor the cell's format, so `R$ 1.234,50` would be 1234.5. Nor does it tell which
+//! rows are hidden or merged, and it holds every sheet in memory.
 
 use std::{
     collections::HashSet,
     io::{BufRead, Read, Seek},
 };
 
+use calamine::Dimensions;
 use quick_xml::{
     escape::resolve_xml_entity,
     events::{BytesStart, Event},
@@ -15,6 +17,7 @@ use super::{
     RowBuilder, Sheet, Shown, Workbook, damaged,
     formats::{has_every_digit, whole_number},
     locked,
+    merges::Merges,
     package::{Package, Xml, attributes},
     too_large,
 };
@@ -79,7 +82,7 @@ fn repeats(value: Option<String>) -> Result<u32, Error> {
 impl<R: Read + Seek> Grid for OdsGrid<R> {
     fn read(&mut self, sheet: usize, visit: Visit) -> Result<(), Error> {
         let mut xml = self.package.part(self.content)?;
-        let (mut tables, mut number) = (0, 1);
+        let (mut tables, mut number, mut merges) = (0, 1, Merges::default());
         while let Some(event) = xml.next(false)? {
             let Event::Start(tag) = event else { continue };
             match tag.local_name().as_ref() {
@@ -89,9 +92,9 @@ impl<R: Read + Seek> Grid for OdsGrid<R> {
                     let [times, shown] = attributes(&tag, ["number-rows-repeated", "visibility"]);
                     let (first, hidden) = (number, shown.is_some_and(|it| it != "visible"));
                     number += u64::from(repeats(times)?);
-                    let Some(row) = read_row(&mut xml)? else { continue };
+                    let Some(row) = read_row(&mut xml, first, &mut merges)? else { continue };
                     for number in first..number {
-                        if !visit(Cells { number, hidden, ..row.clone() })? {
+                        if !merges.visit(Cells { number, hidden, ..row.clone() }, visit)? {
                             return Ok(());
                         }
                     }
@@ -103,7 +106,11 @@ impl<R: Read + Seek> Grid for OdsGrid<R> {
     }
 }
 
-fn read_row(xml: &mut Xml<impl BufRead>) -> Result<Option<Cells>, Error> {
+fn read_row(
+    xml: &mut Xml<impl BufRead>,
+    number: u64,
+    merges: &mut Merges,
+) -> Result<Option<Cells>, Error> {
     let (mut row, mut column) = (RowBuilder::default(), 0);
     loop {
         let (stored, times) = match xml.next(false)?.ok_or_else(|| damaged(()))? {
@@ -111,12 +118,21 @@ fn read_row(xml: &mut Xml<impl BufRead>) -> Result<Option<Cells>, Error> {
             Event::End(_) => return Ok(row.take()),
             _ => continue,
         };
+        let below = stored.rows.saturating_sub(1);
         let shown = stored.show(read_text(xml)?);
         for at in (column..column + times as usize).take_while(|_| !shown.is_empty()) {
             if row.cells.flaw.is_some() {
                 break;
             }
             row.put(at, shown.clone())?;
+            // The file itself tells which cells are covered, so only the first column matters.
+            if below > 0
+                && let Ok(top) = u32::try_from(number - 1)
+            {
+                let left = at as u32;
+                merges
+                    .add(Dimensions { start: (top, left), end: (top.saturating_add(below), left) });
+            }
         }
         column += times as usize;
     }
@@ -131,12 +147,14 @@ struct Stored {
     has_formula: bool,
     /// It lies under a merged cell.
     is_covered: bool,
+    /// More than 1 if it is merged with cells below it.
+    rows: u32,
 }
 
 impl Stored {
     /// Also gives how many columns the cell fills.
     fn read(tag: &BytesStart) -> Result<(Self, u32), Error> {
-        let [kind, number, date, text, formula, times] = attributes(
+        let [kind, number, date, text, formula, times, rows] = attributes(
             tag,
             [
                 "value-type",
@@ -145,11 +163,15 @@ impl Stored {
                 "string-value",
                 "formula",
                 "number-columns-repeated",
+                "number-rows-spanned",
             ],
         );
         let (number, has_formula) = (number.and_then(|it| it.parse().ok()), formula.is_some());
         let is_covered = tag.local_name().as_ref() != "table-cell";
-        Ok((Self { kind, number, date, text, has_formula, is_covered }, repeats(times)?))
+        Ok((
+            Self { kind, number, date, text, has_formula, is_covered, rows: repeats(rows)? },
+            repeats(times)?,
+        ))
     }
 
     fn show(self, text: Option<String>) -> Shown {

@@ -10,7 +10,9 @@ use calamine::{Data, DataRef, Reader, Xls, XlsError, XlsOptions};
 use super::{
     RowBuilder, Workbook, damaged,
     formats::Format,
-    locked, too_large,
+    locked,
+    merges::Merges,
+    too_large,
     xls_records::{MOST_CELLS, Records},
     xlsx::worksheets,
 };
@@ -63,6 +65,8 @@ impl<R: Read + Seek> Grid for XlsGrid<'_, R> {
         let ((name, place), is_1904) = (&self.sheets[sheet], self.book.has_1904_epoch());
         let looks = self.records.sheets.get(*place).ok_or_else(|| damaged(()))?;
         let range = self.book.worksheet_range(name).map_err(damaged)?;
+        let mut merges = Merges::new(self.book.merge_cells_by_sheet_name(name).map_err(damaged)?);
+        let visit: Visit = &mut |row| merges.visit(row, visit);
         let (top, left) = range.start().unwrap_or_default();
         let (mut formats, mut row) = (HashMap::new(), RowBuilder::default());
         for (down, across, value) in range.used_cells() {

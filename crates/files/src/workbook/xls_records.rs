@@ -24,6 +24,7 @@ const CONTINUE: u16 = 0x003c;
 const BOUND_SHEET: u16 = 0x0085;
 const MUL_RK: u16 = 0x00bd;
 const XF: u16 = 0x00e0;
+const MERGE_CELLS: u16 = 0x00e5;
 const SST: u16 = 0x00fc;
 const LABEL_SST: u16 = 0x00fd;
 const NUMBER: u16 = 0x0203;
@@ -47,7 +48,7 @@ pub struct Records {
 
 #[derive(Default)]
 pub struct SheetLooks {
-    /// By row and column, the format of each number that has one.
+    /// By row and column, the format of each cell that has one.
     pub formats: HashMap<(u16, u16), u16>,
     pub hidden_rows: HashSet<u16>,
 }
@@ -143,7 +144,11 @@ impl Records {
                 }
                 LABEL_SST => {
                     self.text_bytes += u64::from(*self.strings.get(double_word(data, 6)?)?);
-                    self.cells += 1;
+                    data.get(4..10)?
+                }
+                MERGE_CELLS => {
+                    let areas = usize::from(word(data, 0)?);
+                    self.cells += data.get(2..2 + 8 * areas)?.len() / 8;
                     &[]
                 }
                 NUMBER | RK | FORMULA => data.get(4..10)?,

@@ -10,6 +10,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use super::{
     RowBuilder, Sheet, Shown, Workbook, damaged,
     formats::Format,
+    merges::Merges,
     package::Package,
     xlsx_survey::{Finding, Survey},
 };
@@ -57,7 +58,10 @@ fn format(stored: Option<&calamine::NumberFormat>, is_1904: bool, options: &Opti
 impl<R: Read + Seek> Grid for XlsxGrid<'_, R> {
     fn read(&mut self, sheet: usize, visit: Visit) -> Result<(), Error> {
         let (name, is_1904) = (&self.names[sheet], self.book.has_1904_epoch());
-        let mut findings = self.survey.sheets.get(name).ok_or_else(|| damaged(()))?.iter().copied();
+        let found = self.survey.sheets.get(name).ok_or_else(|| damaged(()))?;
+        let (mut findings, mut merges) =
+            (found.cells.iter().copied(), Merges::new(found.merged.clone()));
+        let visit: Visit = &mut |row| merges.visit(row, visit);
         let mut cells = self.book.worksheet_cells_reader(name).map_err(damaged)?;
         let (mut formats, mut row) = (HashMap::new(), RowBuilder::default());
         while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {

@@ -1,11 +1,13 @@
 //! Goes through an `.xlsx` file before calamine does. That bounds what calamine will hold in memory,
-//! and finds what it does not tell: hidden rows, and formulas that were never computed.
+//! and finds what it does not tell: hidden rows, and formulas that were never computed. It also
+//! notes the merged cells, for which calamine would go through the whole sheet once more.
 
 use std::{
     collections::HashMap,
     io::{BufRead, Read, Seek},
 };
 
+use calamine::Dimensions;
 use quick_xml::events::Event;
 
 use super::{
@@ -18,6 +20,8 @@ use crate::{Error, SHARED_TEXT_BYTES};
 /// What a string costs in memory beside its text.
 const STRING_BYTES: u64 = 48;
 const MOST_CELLS: usize = 100_000_000;
+/// A merged area counts as so many cells, for the memory that it takes.
+const MERGE_CELLS: usize = 40;
 /// In a part that is held whole, such as the styles.
 const HELD_BYTES: u64 = 16 << 20;
 /// Excel allows 65,490 styles, and lists each in two tables. Each gets a copy of its format and font.
@@ -35,9 +39,16 @@ pub enum Finding {
 }
 
 #[derive(Default)]
+pub struct SheetFindings {
+    /// Its cells in the file's order, up to the last that has a finding.
+    pub cells: Vec<Finding>,
+    pub merged: Vec<Dimensions>,
+}
+
+#[derive(Default)]
 pub struct Survey {
-    /// By the name of each sheet, its cells in the file's order, up to the last that has a finding.
-    pub sheets: HashMap<String, Vec<Finding>>,
+    /// By name.
+    pub sheets: HashMap<String, SheetFindings>,
     /// The program that wrote it left the formulas for a spreadsheet to compute.
     pub is_uncomputed: bool,
     cells: usize,
@@ -90,15 +101,16 @@ impl Survey {
         Ok(sheets)
     }
 
-    fn go_through_sheet(&mut self, mut xml: Xml<impl BufRead>) -> Result<Vec<Finding>, Error> {
-        let (mut findings, mut cells) = (Vec::new(), 0);
+    fn go_through_sheet(&mut self, mut xml: Xml<impl BufRead>) -> Result<SheetFindings, Error> {
+        let (mut found, mut cells) = (SheetFindings::default(), 0);
         let (mut in_cell, mut is_hidden, mut is_text) = (false, false, false);
         while let Some(event) = xml.next(in_cell)? {
             let finding = match &event {
                 Event::Start(tag) => match tag.local_name().as_ref() {
                     "row" => {
-                        let [hidden] = attributes(tag, ["hidden"]);
-                        is_hidden = is_true(hidden);
+                        let [hidden, height] = attributes(tag, ["hidden", "ht"]);
+                        is_hidden =
+                            is_true(hidden) || height.is_some_and(|it| it.parse() == Ok(0.0));
                         continue;
                     }
                     "c" => {
@@ -106,6 +118,12 @@ impl Survey {
                         if is_hidden { Finding::HiddenRow } else { Finding::Nothing }
                     }
                     "f" if in_cell && !is_hidden && !is_text => Finding::Formula,
+                    "mergeCell" => {
+                        let [reference] = attributes(tag, ["ref"]);
+                        found.merged.extend(reference.as_deref().and_then(area));
+                        self.cells += MERGE_CELLS;
+                        Finding::Nothing
+                    }
                     _ => continue,
                 },
                 Event::End(tag) => {
@@ -118,13 +136,26 @@ impl Survey {
                 return Err(too_large(&format!("more than {MOST_CELLS} cells")));
             }
             if finding != Finding::Nothing {
-                findings.resize(cells - 1, Finding::Nothing);
-                findings.push(finding);
+                found.cells.resize(cells - 1, Finding::Nothing);
+                found.cells.push(finding);
             }
         }
         self.cells += cells;
-        Ok(findings)
+        Ok(found)
     }
+}
+
+/// Reads `B2:C4`.
+fn area(reference: &str) -> Option<Dimensions> {
+    let place = |cell: &str| {
+        let (letters, digits) = cell.split_at(cell.find(|it: char| it.is_ascii_digit())?);
+        let column = letters.chars().try_fold(0_u32, |column, letter| {
+            column.checked_mul(26)?.checked_add(letter.to_digit(36)? - 9)
+        });
+        Some((digits.parse::<u32>().ok()?.checked_sub(1)?, column?.checked_sub(1)?))
+    };
+    let (start, end) = reference.split_once(':')?;
+    Some(Dimensions { start: place(start)?, end: place(end)? })
 }
 
 fn is_true(value: Option<String>) -> bool {

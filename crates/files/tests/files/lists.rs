@@ -1,6 +1,7 @@
 //! Lists with no text of their own: placeholders, usual headings, contact exports, skipped rows.
 
 use ritmo_files::{Options, Template};
+use ritmo_proto::Priority;
 
 use crate::{check, faults, faults_with, messages, messages_with, with_text};
 
@@ -78,6 +79,16 @@ fn contact_exports_are_sent_to_their_mobiles() {
     let outlook = "\"First Name\",\"Business Phone\",\"Home Phone\",\"Mobile Phone\",\"Primary Phone\"\r\n\
         \"Ana\",\"+551133330001\",,\"+55 (11) 99999-0001\",\r\n";
     assert_eq!(read(outlook, &options), ["5511999990001 Oi Ana"]);
+}
+
+#[test]
+fn the_priority_of_an_outlook_contact_is_not_that_of_its_message() {
+    let outlook = "First Name,Business Phone,Mobile Phone,Priority\n\
+        Ana,,+5511999990001,Normal\nBia,,+5511999990002,Low\n";
+    let priorities =
+        |file| Vec::from_iter(messages_with(file, &with_text("a")).iter().map(|it| it.priority()));
+    assert_eq!(priorities(outlook), [Priority::Bulk; 2]);
+    assert_eq!(priorities("Mobile Phone,Priority\n+5511999990001,Normal\n"), [Priority::Normal]);
 }
 
 #[test]

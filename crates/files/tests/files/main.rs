@@ -4,6 +4,7 @@
 mod faults;
 mod keys;
 mod lists;
+mod merged_cells;
 mod numbers;
 mod saved_forms;
 mod workbooks;

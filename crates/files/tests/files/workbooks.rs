@@ -138,10 +138,62 @@ fn a_locale_decides_only_what_the_workbook_leaves_open() {
         (1234.5, code(r#"#,##0.00\ "€""#), "es-ES", "1.234,50 €"),
         (1_234_567_890.0, code(r#"000"."000"."000"-"00"#), "", "012.345.678-90"),
         (123_456_789_012_345.0, Format::new(), "", "123456789012345"),
+        (1_234_567.0, code(r#"#,##0,"k""#), "pt-BR", "1.235k"),
+        (999.0, code(r#"[<=999]0;0,"k""#), "", "999"),
+        (1.5, code(r#""Sr. "@"#), "pt-BR", "1,5"),
     ] {
         let options = Options { locale: locale.parse().ok(), ..with_text("{Valor}") };
         assert_eq!(messages_with(with_value(value, &format), &options)[0].text, shown);
     }
+}
+
+#[test]
+fn a_foreign_currency_has_the_marks_of_the_lists_country() {
+    let file = with_value(1234.5, &Format::new().set_num_format("[$$-409]#,##0.00"));
+    for (country, shown) in [("BR", "$1.234,50"), ("", "$1,234.50")] {
+        let options = Options { country: country.parse().ok(), ..with_text("{Valor}") };
+        assert_eq!(messages_with(&file, &options)[0].text, shown);
+    }
+}
+
+#[test]
+fn a_format_adds_to_a_text_or_hides_it() {
+    for (code, shown) in [
+        ("@", "Ana"),
+        ("dd/mm/yyyy", "Ana"),
+        ("0;-0;", "Ana"),
+        ("0;0;0;General", "Ana"),
+        (r#"_-* #,##0.00_-;\-* #,##0.00_-;_-* "-"??_-;_-@_-"#, "Ana"),
+        (r#""Sra. "@"#, "Sra. Ana"),
+        (r#"0;@\!"#, "Ana!"),
+        (";;;", ""),
+    ] {
+        let mut book = Workbook::new();
+        let (sheet, format) = (book.add_worksheet(), Format::new().set_num_format(code));
+        sheet.write_row(0, 0, ["to", "text", "media_url"]).unwrap();
+        sheet.write_row(1, 0, ["+5511999990001", "", "https://a.example/a.png"]).unwrap();
+        sheet.write_with_format(1, 1, "Ana", &format).unwrap();
+        let messages = messages_with(book.save_to_buffer().unwrap(), &Options::default());
+        assert_eq!(messages[0].text, shown, "{code}");
+    }
+}
+
+#[test]
+fn a_row_with_no_height_is_hidden() {
+    let flat = |xml: String| xml.replace(r#"<row r="4""#, r#"<row r="4" ht="0" customHeight="1""#);
+    let file = edited(OPENPYXL, "xl/worksheets/sheet2.xml", flat);
+    assert_eq!(check(file, &brazilian()).unwrap().summary.hidden, 2);
+}
+
+#[test]
+fn rows_that_give_no_message_count_towards_the_limits() {
+    let rows = format!(
+        r#"<table:table-row table:number-rows-repeated="4000000000" table:visibility="filter">
+        <table:table-cell><text:p>{}</text:p></table:table-cell></table:table-row></table:table>"#,
+        "a".repeat(200_000)
+    );
+    let file = edited(ODS, "content.xml", |xml| xml.replace("</table:table>", &rows));
+    assert!(faults_with(file, &brazilian())[0].contains("GiB of text"));
 }
 
 #[test]

@@ -32,7 +32,7 @@ ROWS: list[tuple[str, object, object, str, str]] = [
 ]
 
 
-def main() -> None:
+def plain_list() -> openpyxl.Workbook:
     book = openpyxl.Workbook()
     notes = book.worksheets[0]
     notes.title = "Notas"
@@ -49,17 +49,43 @@ def main() -> None:
     old.sheet_state = "hidden"
     for row in (["Nome", "Telefone", "Valor"], ["Velho", "+5511999990099", "1"]):
         old.append(row)
-    source = HERE / "openpyxl.xlsx"
-    book.save(source)
+    return book
 
+
+def merged_list() -> openpyxl.Workbook:
+    """A header of two rows, cells that several people share, and a record of two rows."""
+    book = openpyxl.Workbook()
+    sheet = book.worksheets[0]
+    for row in (
+        ["Nome", "Telefone", "Consulta", None, "not_before"],
+        [None, None, "Dia", "Sala"],
+        ["Ana", 5511999990001, DAY, 1, DAY],
+        ["Bia", 5511999990002, None, 2],
+        ["Caio", 5511999990003, "amanhã", 3],
+        [],
+        ["Davi", 5511999990004, "hoje", 4],
+        [None, None, None, 5],
+    ):
+        sheet.append(row)
+    sheet["C3"].number_format = sheet["E3"].number_format = "dd/mm/yyyy"
+    sheet["A5"].number_format = '"Sr. "@'
+    header = ["A1:A2", "B1:B2", "C1:D1", "E1:E2"]
+    for area in (*header, "C3:C4", "E3:E4", "A5:A6", "B5:B6", "A7:A8", "B7:B8", "C7:C8"):
+        sheet.merge_cells(area)
+    return book
+
+
+def save_by_libreoffice(book: openpyxl.Workbook, name: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "user").mkdir()
         (Path(folder) / "user/registrymodifications.xcu").write_text(BRAZILIAN)
+        source = Path(folder) / f"{name}.xlsx"
+        book.save(source)
         office = ["soffice", f"-env:UserInstallation=file://{folder}", "--headless"]
         for form in ("xlsx", "xls", "ods"):
-            subprocess.run([*office, "--convert-to", form, "--outdir", folder, source], check=True)
-            saved = Path(folder) / f"openpyxl.{form}"
-            (HERE / f"libreoffice.{form}").write_bytes(saved.read_bytes())
+            subprocess.run([*office, "--convert-to", form, "--outdir", HERE, source], check=True)
 
 
-main()
+plain_list().save(HERE / "openpyxl.xlsx")
+save_by_libreoffice(plain_list(), "libreoffice")
+save_by_libreoffice(merged_list(), "merged")
