@@ -173,8 +173,9 @@ impl Outbox {
         let (fingerprints, retention) = history.filter(|_| !dry_run).unzip();
         let history_lasts = retention.map(history_lasts);
         let (mut jobs, mut conflicts, mut writes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut room: usize = chunks.iter().map(|chunk| chunk.len()).sum();
-        for chunk in chunks {
+        let call = |place: usize| async move {
+            let chunk = chunks[place];
+            let room = chunks[place..].iter().map(|chunk| chunk.len()).sum();
             let messages = chunk.iter().map(|row| NewJob {
                 to: &row.recipient,
                 rank: Rank(row.message.priority().rank()),
@@ -190,8 +191,16 @@ impl Outbox {
             let fingerprints = Vec::from_iter(chunk.iter().filter_map(fingerprint));
             let bytes = chunk.iter().map(|row| &row.digest[..]).chain(bodies);
             let bytes = bytes.chain(fingerprints.iter().map(|it| &it[..]));
-            let (admitted, written): (Admitted, _) =
-                self.run(&ENQUEUE, &request, &Vec::from_iter(bytes)).await?;
+            self.run::<Admitted>(&ENQUEUE, &request, &Vec::from_iter(bytes)).await
+        };
+        // A dry run needs no order, so its calls go together.
+        let tried = (0..chunks.len()).filter(|_| dry_run).map(&call);
+        let mut tried = try_join_all(Vec::from_iter(tried)).await?.into_iter();
+        for (place, chunk) in chunks.iter().enumerate() {
+            let (admitted, written) = match tried.next() {
+                Some(answer) => answer,
+                None => call(place).await?,
+            };
             if admitted.full {
                 return Ok(Admission::BacklogFull);
             }
@@ -204,7 +213,6 @@ impl Outbox {
                 jobs.push(Enqueued { job_id, already_there });
             }
             writes.extend((!dry_run).then_some(written));
-            room -= chunk.len();
         }
         if !conflicts.is_empty() {
             return Ok(Admission::Conflicts(conflicts));
