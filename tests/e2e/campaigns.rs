@@ -14,24 +14,24 @@ const LIBREOFFICE: &[u8] =
 const OPENPYXL: &[u8] = include_bytes!("../../crates/files/tests/files/workbooks/openpyxl.xlsx");
 
 /// Runs a command for the account. Its words are parted by spaces, but for those in `more`.
-async fn run(fleet: &Fleet, words: &str, more: &[&str]) -> Finished {
+pub async fn run(fleet: &Fleet, words: &str, more: &[&str]) -> Finished {
     let words = words.split(' ').map(|word| if word == "A" { ACCOUNT } else { word });
     fleet.run(&Vec::from_iter(words.chain(more.iter().copied()))).await
 }
 
-fn list(people: std::ops::Range<usize>) -> String {
+pub fn list(people: std::ops::Range<usize>) -> String {
     let rows = people.map(|person| format!("p{person},{}\n", number(person)));
     "Nome,Telefone\n".to_owned() + &String::from_iter(rows)
 }
 
 /// Hours in UTC that open in two hours' time.
-fn closed_hours() -> String {
+pub fn closed_hours() -> String {
     let [opens, closes] = [2, 3].map(|hours| (Timestamp::now() + hours.hours()).strftime("%H:%M"));
     format!("{opens}-{closes}")
 }
 
 /// The headings and the rows of a results sheet.
-fn read_back(fleet: &Fleet, name: &str) -> Vec<Vec<String>> {
+pub fn read_back(fleet: &Fleet, name: &str) -> Vec<Vec<String>> {
     let text = "-".parse().ok();
     let options =
         Options { text, skip_invalid: true, country: "BR".parse().ok(), ..Options::default() };

@@ -7,7 +7,7 @@ use crate::harness::{ACCOUNT, Fleet, HttpApi, Server, eventually, number};
 const ADDRESS: &str = "/v1/receipts/shop/hook-key";
 
 /// The account `shop` on this provider, whose webhooks reach the API.
-async fn start(provider: &str) -> (Fleet, [Server; 3], HttpApi) {
+pub async fn start(provider: &str) -> (Fleet, [Server; 3], HttpApi) {
     let mut fleet = Fleet::new();
     fleet.set("auth.keys.root.key", "root-key").set("auth.keys.root.roles", "admin");
     fleet.set("auth.keys.hook.key", "hook-key").set("auth.keys.hook.roles", "receipts");

@@ -12,6 +12,7 @@ mod answers;
 mod backups;
 mod bounds;
 mod budgets;
+mod campaign_ends;
 mod campaigns;
 mod chaos;
 mod commands;

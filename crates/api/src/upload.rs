@@ -114,7 +114,9 @@ impl From<CampaignError> for Problem {
                 Self::new(StatusCode::CONFLICT, "repeat", detail)
             }
             CampaignError::OtherText(_) => {
-                let detail = format!("{error}. Cancel them first; again=true sends both");
+                let detail = format!(
+                    "{error}. Cancel them first, or send both with another batch or again=true"
+                );
                 Self::new(StatusCode::CONFLICT, "repeat", detail)
             }
             CampaignError::NoJobs => {

@@ -58,6 +58,14 @@ impl Campaign {
         Ok(ids)
     }
 
+    /// Fails if the account takes no messages, as when it has been removed.
+    pub(crate) async fn check_admission(&self) -> Result<(), Error> {
+        let account = self.account.clone();
+        let request = &EnqueueRequest { account, dry_run: true, ..EnqueueRequest::default() };
+        let call = self.client.outbox(|mut api| async move { api.enqueue(request.clone()).await });
+        call.await.map(drop)
+    }
+
     /// The fingerprints of the rows that are already there, and the rows that are in conflict.
     pub(crate) async fn rehearse(&mut self) -> Result<(HashSet<u64>, Faults), CampaignError> {
         let mut there = HashSet::new();

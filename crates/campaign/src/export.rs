@@ -10,8 +10,8 @@ use std::{
 use jiff::tz::TimeZone;
 use prost_types::Timestamp;
 use ritmo_client::Client;
-use ritmo_core::bounds;
-use ritmo_files::{DERIVED_KEY, Form, Headings, ResultsWriter, Spool, fold};
+use ritmo_core::{bounds, file_rows::DERIVED_KEY};
+use ritmo_files::{Form, Headings, ResultsWriter, Spool, fold};
 use ritmo_proto::{
     Filter, Job, JobState, ListRequest, Outcome, ReadSheetRequest, SheetPart, SheetRow,
 };

@@ -30,7 +30,7 @@ pub enum CampaignError {
     Client(#[from] ritmo_client::Error),
     #[error(transparent)]
     Repeat(Repeat),
-    #[error("the batch still has {0} queued jobs, and none of them has this text")]
+    #[error("the batch still has {0} queued jobs, all with another text or from another list")]
     OtherText(u64),
     #[error("the batch has no jobs: the name is wrong, or their retention has passed")]
     NoJobs,
@@ -139,6 +139,7 @@ impl Campaign {
             self.client.admin(|mut admin| async move { admin.status(request.clone()).await });
         let account = status.await?.into_inner().accounts.pop().unwrap_or_default();
         let batch = batches::get(&self.client, &self.account, &self.batch).await?;
+        self.check_admission().await?;
         // A new batch whose keys are all Ritmo's own can meet no stored job.
         let is_new = batch.counts == Some(Counts::default()) && self.summary().own_keys == 0;
         let (there, conflicts) = if is_new { Default::default() } else { self.rehearse().await? };
@@ -148,7 +149,9 @@ impl Campaign {
         if self.has_one_text && !self.again && !self.is_named && queued > 0 && already_there == 0 {
             return Err(CampaignError::OtherText(queued));
         }
-        let forgotten = if self.again { None } else { self.find_repeats(there).await? };
+        // One of these may pass its retention before its turn comes, and must not be sent anew then.
+        (self.earlier, self.earlier_there) = (there, already_there);
+        let forgotten = if self.again { None } else { self.find_repeats().await? };
         let gone = forgotten.as_ref().map_or(0, |repeat| repeat.rows);
         let new = self.summary().messages - already_there - gone;
         if let Some(repeat) = forgotten.as_ref().filter(|_| new == 0) {

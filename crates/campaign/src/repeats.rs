@@ -1,6 +1,6 @@
 //! Holds a file's rows against the fingerprints of what the account has queued before.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use prost_types::Timestamp;
 use ritmo_proto::{ListFingerprintsRequest, ListFingerprintsResponse};
@@ -27,11 +27,8 @@ impl Repeat {
 
 impl Campaign {
     /// Refuses a file that mostly repeats other batches, unless its batch was given a name. Returns
-    /// the rows that this batch has had, and that are no longer `there`.
-    pub(crate) async fn find_repeats(
-        &mut self,
-        there: HashSet<u64>,
-    ) -> Result<Option<Repeat>, CampaignError> {
+    /// the rows that this batch has had, and whose jobs have gone.
+    pub(crate) async fn find_repeats(&mut self) -> Result<Option<Repeat>, CampaignError> {
         let mut page = self.fingerprints(String::new()).await?;
         if page.groups.is_empty() && page.next_page_token.is_empty() {
             return Ok(None);
@@ -40,7 +37,7 @@ impl Campaign {
         let (mut rows, mut chunks) = (HashMap::new(), ReadAhead::new(&mut self.file.rows)?);
         while let Some(chunk) = chunks.next().await? {
             let sound = chunk.iter().filter(|row| !self.conflicts.contains(&row.message.key));
-            let new = sound.filter(|row| !there.contains(&row.fingerprint));
+            let new = sound.filter(|row| !self.earlier.contains(&row.fingerprint));
             rows.extend(new.map(|row| (row.fingerprint, false)));
         }
         let (of, mut batches) = (self.summary().messages, HashMap::<String, Repeat>::new());
@@ -67,10 +64,6 @@ impl Campaign {
             }
             page = self.fingerprints(page.next_page_token).await?;
         }
-        // One of these may pass its retention before its turn comes, and must not be sent anew then.
-        self.earlier_there = there.len() as u64;
-        self.earlier.extend(there);
-
         let own = batches.remove(&self.batch);
         let repeated = rows.values().filter(|is_repeated| **is_repeated).count() as u64;
         match batches.into_values().max_by_key(|it| (it.rows, it.queued_at.seconds)) {

@@ -5,6 +5,7 @@ pub mod bounds;
 pub mod budget;
 mod bulk_gap;
 pub mod drain;
+pub mod file_rows;
 pub mod headers;
 pub mod hours;
 pub mod limit;

@@ -39,7 +39,6 @@ pub use crate::{
     header::fold,
     headings::Headings,
     input::{encoding, seekable},
-    keys::DERIVED_KEY,
     numbers::{Country, recipient},
     outline::{Outline, outline},
     results::{Form, ResultsWriter},

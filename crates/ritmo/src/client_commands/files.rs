@@ -58,7 +58,7 @@ pub fn refuse(error: CampaignError, path: &Path, done: &str, out: &Output) -> an
             path.display()
         ),
         CampaignError::OtherText(_) => anyhow!(
-            "{error}. Nothing was {done}; run `ritmo jobs cancel` on the batch first, or pass --again to send both"
+            "{error}. Nothing was {done}; run `ritmo jobs cancel` on the batch first, or send both with another --batch or with --again"
         ),
         CampaignError::Client(error) => error.into(),
         other => other.into(),

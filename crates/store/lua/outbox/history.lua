@@ -10,15 +10,26 @@ local HEAD = '<ddHc0'
 -- Groups in a page. Each has at most the messages of one call of the enqueue script.
 local PAGE = 200
 
+local function put(key, queued, last_id, batch, fingerprints, lasts)
+  local head = struct.pack(HEAD, queued, last_id, #batch, batch)
+  redis.call('ZADD', key, writes.digits(last_id), head .. fingerprints)
+  redis.call('PEXPIRE', key, writes.digits(lasts))
+end
+
 function history.add(outbox, batch, fingerprints, lasts)
-  local key, last_id = keys.history(outbox), outbox.record.last_id
+  local key = keys.history(outbox)
   -- Two may go for each that comes, so the old ones never pile up.
   for _, group in ipairs(redis.call('ZRANGE', key, '0', '1')) do
     if struct.unpack(HEAD, group) + lasts <= outbox.now then redis.call('ZREM', key, group) end
   end
-  local head = struct.pack(HEAD, outbox.now, last_id, #batch, batch)
-  redis.call('ZADD', key, writes.digits(last_id), head .. table.concat(fingerprints))
-  redis.call('PEXPIRE', key, writes.digits(lasts))
+  put(key, outbox.now, outbox.record.last_id, batch, table.concat(fingerprints), lasts)
+end
+
+-- Adds the groups of jobs that are older than the history.
+function history.restore(outbox, groups, lasts)
+  for _, it in ipairs(groups) do
+    put(keys.history(outbox), it.queued, it.last_id, it.batch, string.char(unpack(it.fingerprints)), lasts)
+  end
 end
 
 -- The groups that follow the job `after`, and where to go on if there may be more.

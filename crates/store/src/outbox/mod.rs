@@ -10,6 +10,7 @@ mod events;
 mod glance;
 mod jobs;
 mod lifetime;
+mod old_history;
 mod opt_outs;
 mod receipts;
 mod sieve;

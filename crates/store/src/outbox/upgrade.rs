@@ -1,14 +1,14 @@
 //! Moves an outbox from format 1, a few jobs a call. See `lua/outbox/scripts/upgrade.lua`.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use bytes::Bytes;
 use prost::Message as _;
 use ritmo_core::message;
 use ritmo_proto::Message;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Outbox, call::read};
+use super::{Millis, Outbox, batches::history_lasts, call::read, old_history::OldHistory};
 use crate::{
     StoreError, keys,
     script::{Script, WhenFull},
@@ -21,8 +21,26 @@ static UPGRADE: LazyLock<Script> =
 #[serde(default)]
 struct Upgraded {
     done: bool,
-    /// Jobs that were not moved yet: the digest that format 1 has for each recipient, and the message.
-    unidentified: Vec<(String, Bytes)>,
+    unidentified: Vec<OldJob>,
+}
+
+/// A job that was not moved yet.
+#[derive(Deserialize)]
+struct OldJob {
+    id: u64,
+    batch: String,
+    created: u64,
+    /// The digest that format 1 has for its recipient.
+    to: String,
+    body: Bytes,
+}
+
+/// What only Rust can work out about those jobs.
+#[derive(Serialize)]
+struct Identified {
+    identities: HashMap<String, String>,
+    history: OldHistory,
+    history_lasts: Millis,
 }
 
 impl Outbox {
@@ -34,18 +52,22 @@ impl Outbox {
     /// Returns whether the outbox is done.
     pub(super) async fn upgrade_some(&self) -> Result<bool, StoreError> {
         let _turn = self.store.1.upgrading.lock().await;
-        let mut identities = HashMap::new();
+        let (identities, history) = Default::default();
+        let mut known =
+            Identified { identities, history, history_lasts: history_lasts(Duration::ZERO) };
         loop {
-            let (reply, _) = self.send(&UPGRADE, &self.request(&identities, false)?, &[]).await?;
+            let (reply, _) = self.send(&UPGRADE, &self.request(&known, false)?, &[]).await?;
             let (Upgraded { done, unidentified }, _) = read(&reply)?.unwrap_or_default();
             if unidentified.is_empty() {
                 return Ok(done);
             }
             // Format 1 hashed a recipient as it was written, so one person could have two lines.
-            for (old, body) in unidentified {
-                let identity = Message::decode(body).map(|it| message::identity_of_written(&it.to));
-                let new = identity.map_or(old.clone(), |identity| keys::recipient(&identity));
-                identities.insert(old, new);
+            for OldJob { id, batch, created, to, body } in unidentified {
+                let message = Message::decode(body).ok();
+                let identity = message.as_ref().map(|it| message::identity_of_written(&it.to));
+                let new = identity.map_or(to.clone(), |identity| keys::recipient(&identity));
+                known.identities.insert(to, new);
+                known.history.add(batch, id, created, message.unwrap_or_default());
             }
         }
     }

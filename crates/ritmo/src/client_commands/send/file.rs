@@ -135,12 +135,19 @@ async fn deliver(
 
     let mut counts = progress::follow_batch(client, &campaign.account, &campaign.batch).await?;
     // The batch may hold jobs that are not this file's, and its own keys may be in another batch.
-    if progress::total(&counts) != count || (own_keys > 0 && *already_there > 0) {
-        counts = progress::follow_jobs(client, campaign.job_ids().await?).await?;
+    let is_the_file = progress::total(&counts) == count && (own_keys == 0 || *already_there == 0);
+    let mut opted_out = 0;
+    // Only a job itself tells why it was cancelled.
+    if !is_the_file || counts.cancelled > 0 {
+        (counts, opted_out) = progress::follow_jobs(client, campaign.job_ids().await?).await?;
     }
     document["counts"] = json!(CountsDocument::from(&counts));
-    out.result(&document, format!("Finished: {}.", words::tally(&counts)))?;
-    conclude(&batch_options(campaign), &counts, count)
+    document["opted_out"] = json!(opted_out);
+    // To leave out someone who has opted out is what was asked for, and no failure.
+    counts.cancelled -= opted_out;
+    let spared = if opted_out > 0 { format!(", {opted_out} opted out") } else { String::new() };
+    out.result(&document, format!("Finished: {}{spared}.", words::tally(&counts)))?;
+    conclude(&batch_options(campaign), &counts, count.saturating_sub(opted_out))
 }
 
 fn conclude(batch: &str, counts: &Counts, count: u64) -> Result<ExitCode> {

@@ -53,7 +53,7 @@ pub struct Send {
     /// Where numbers without a + are from: BR or 55
     #[arg(long)]
     country: Option<Country>,
-    /// Wait for the outcome, and fail unless everything was sent
+    /// Wait for the outcome, and fail unless everything was sent, but for a file's opt-outs
     #[arg(long, short)]
     wait: bool,
     /// Check everything and queue nothing; needs no coordinator

@@ -77,11 +77,12 @@ pub async fn follow_job(client: &Client, account: &str, id: &str) -> Result<Job>
     }
 }
 
-/// Waits for each of these jobs, and counts how they ended.
-pub async fn follow_jobs(client: &Client, ids: Vec<String>) -> Result<Counts> {
+/// Waits for each of these jobs, and counts how they ended, and the cancelled ones that opted out.
+pub async fn follow_jobs(client: &Client, ids: Vec<String>) -> Result<(Counts, u64)> {
     let mut jobs = stream::iter(ids).map(|id| finished(client, id)).buffer_unordered(WATCHES);
-    let mut counts = Counts::default();
+    let (mut counts, mut opted_out) = (Counts::default(), 0);
     while let Some(job) = jobs.try_next().await? {
+        opted_out += u64::from(job.opted_out && job.state() == JobState::Cancelled);
         *match job.state() {
             JobState::Sent => &mut counts.sent,
             JobState::Failed => &mut counts.failed,
@@ -90,7 +91,7 @@ pub async fn follow_jobs(client: &Client, ids: Vec<String>) -> Result<Counts> {
             _ => &mut counts.unknown,
         } += 1;
     }
-    Ok(counts)
+    Ok((counts, opted_out))
 }
 
 async fn finished(client: &Client, id: String) -> Result<Job> {

@@ -1,10 +1,10 @@
 -- Moves some of an outbox's jobs from format 1. Each call is whole, and any number may take turns.
--- The request maps the old digests of recipients to those of their identities, which only Rust can work out.
--- The reply is an `Upgraded` of `src/outbox/upgrade.rs`.
+-- The request is an `Identified` of `src/outbox/upgrade.rs`, and the reply an `Upgraded`.
 
 local constants = require('constants')
 local attempts = require('outbox.attempts')
 local format_1 = require('outbox.format_1')
+local history = require('outbox.history')
 local jobs = require('outbox.jobs')
 local keys = require('outbox.keys')
 local lines = require('outbox.lines')
@@ -113,28 +113,32 @@ local function move_for(outbox, prefix, ids, identities)
   end
 end
 
--- The old digest and the message of each of these jobs whose recipient's identity has yet to be given.
+-- Those of these jobs whose recipient's identity has yet to be given.
 local function unidentified(prefix, ids, identities)
   local found = {}
   for _, id in ipairs(ids) do
     local old = read(prefix, id)
     if old and not identities[old.to] then
-      found[#found + 1] = { old.to, redis.call('GET', prefix .. 'body:' .. id) }
+      local body = redis.call('GET', prefix .. 'body:' .. id)
+      found[#found + 1] = {
+        id = tonumber(id), batch = old.batch or '', created = old.created, to = old.to, body = body,
+      }
     end
   end
   return found
 end
 
-return script.of(function(outbox, identities)
+return script.of(function(outbox, request)
   if not format_1.remains(outbox) then return { done = true } end
   local old_key = format_1.key(outbox)
   local prefix = old_key .. ':'
   outbox.changed = true
   if not outbox.record.upgrading then begin(outbox, old_key) end
+  history.restore(outbox, request.history, request.history_lasts)
   for its_state = state.QUEUED, state.EXPIRED do
     local ids = call(outbox, 'ZRANGE', prefix .. 'state:' .. its_state, 0, JOBS_IN_A_CALL - 1)
-    local unknown = unidentified(prefix, ids, identities)
-    if #unknown == 0 then move_for(outbox, prefix, ids, identities) end
+    local unknown = unidentified(prefix, ids, request.identities)
+    if #unknown == 0 then move_for(outbox, prefix, ids, request.identities) end
     if #ids > 0 then return { unidentified = unknown } end
   end
   redis.call('UNLINK', prefix .. 'expiry', prefix .. 'turns:1', prefix .. 'turns:2', prefix .. 'turns:3')
