@@ -136,6 +136,14 @@ impl Records {
                     depth += if kind == BEGIN { 1 } else { -1 };
                     &[][..]
                 }
+                // calamine would read on from here, with nothing to bound it.
+                _ if depth == 0 => return None,
+                // It also trusts this count.
+                MERGE_CELLS => {
+                    let areas = usize::from(word(data, 0)?);
+                    self.cells += data.get(2..2 + 8 * areas)?.len() / 8;
+                    &[]
+                }
                 // A chart has records of its own.
                 _ if depth != 1 => &[],
                 ROW if word(data, 12)? & 0x20 != 0 => {
@@ -145,11 +153,6 @@ impl Records {
                 LABEL_SST => {
                     self.text_bytes += u64::from(*self.strings.get(double_word(data, 6)?)?);
                     data.get(4..10)?
-                }
-                MERGE_CELLS => {
-                    let areas = usize::from(word(data, 0)?);
-                    self.cells += data.get(2..2 + 8 * areas)?.len() / 8;
-                    &[]
                 }
                 NUMBER | RK | FORMULA => data.get(4..10)?,
                 MUL_RK => data.get(4..)?,

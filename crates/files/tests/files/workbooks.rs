@@ -258,6 +258,18 @@ fn a_damaged_workbook_is_a_fault_of_the_file() {
 }
 
 #[test]
+fn an_xls_record_that_would_mislead_calamine_is_damage() {
+    let (merged_cells, sheet_begins) = ([0xe5, 0], [9, 8, 16, 0, 0, 6, 16, 0]);
+    let calculation_count = [0x0c, 0, 2, 0];
+    for record in [&sheet_begins[..], &calculation_count] {
+        let mut file = XLS.to_vec();
+        let at = file.windows(record.len()).position(|it| it == record).unwrap();
+        file[at..at + 2].copy_from_slice(&merged_cells);
+        assert!(faults_with(file, &brazilian())[0].contains("damaged"));
+    }
+}
+
+#[test]
 fn any_number_format_is_shown_or_refused() {
     let parts = [
         "0",
