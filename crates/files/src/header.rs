@@ -76,7 +76,11 @@ impl Columns {
             let phone = |n| Some((place(n, "value")?, place(n, "label").or(place(n, "type"))));
             phones.extend((1..).map_while(phone));
             let google = phones.iter().take(1).map(|phone| phone.0).collect();
-            let usual = [google, all(&PHONES), all(&LIKELY_PHONES)];
+            // Such as `Telefone (com DDD)`.
+            let bare = |at: usize| folded[at].split_once('(').map(|(name, _)| name);
+            let has_remark = |at: &usize| bare(*at).is_some_and(|name| PHONES.contains(&name));
+            let with_remark = (0..folded.len()).filter(has_remark).collect();
+            let usual = [google, all(&PHONES), with_remark, all(&LIKELY_PHONES)];
             fields[Field::To as usize] =
                 usual.into_iter().find(|it| !it.is_empty()).unwrap_or_default();
         }

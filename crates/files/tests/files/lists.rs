@@ -62,7 +62,10 @@ fn one_usual_heading_needs_no_option_and_two_do() {
             ["5511999990001 a"]
         );
     }
-    assert_eq!(read("Número,Celular\n12,5511999990001\n", &with_text("a")), ["5511999990001 a"]);
+    for headings in ["Número,Celular", "Número,Telefone (com DDD)", "Tel (fixo),Celular"] {
+        let file = format!("{headings}\n12,5511999990001\n");
+        assert_eq!(read(&file, &with_text("a")), ["5511999990001 a"], "{headings}");
+    }
     let fault = &faults_with("Telefone,Celular\n5511999990001,5511999990002\n", &with_text("a"))[0];
     assert!(fault.ends_with(r#"["Telefone", "Celular"]; name one with --to-column"#), "{fault}");
 }
