@@ -66,7 +66,7 @@ async fn the_console_demo_shows_every_kind_of_trouble_and_outlives_a_visitors_fi
     })
     .await;
     eventually("a message that met a 429 has been read", async || {
-        let jobs = http.get("/v1/jobs?account=bakery&key=bakery-order-1001").await.1;
+        let jobs = http.get("/v1/jobs?account=clinic&key=clinic-order-1001").await.1;
         let (job, is_429) = (&jobs["jobs"][0], |attempt: &Value| attempt["status"] == 429);
         job["read_at"].is_string() && job["attempts"].as_array().unwrap().iter().any(is_429)
     })

@@ -36,18 +36,18 @@ struct Customer {
 /// Its token is refused, so it is halted until a visitor gives it another.
 const HALTED: &str = "gym";
 /// A receipt would settle its `unknown` job.
-const WITHOUT_RECEIPTS: &str = "school";
+const WITHOUT_RECEIPTS: &str = "bakery";
 const CAMPAIGNER: &str = "bookshop";
 
 const CUSTOMERS: [Customer; 5] = [
     Customer {
-        account: "bakery",
+        account: WITHOUT_RECEIPTS,
         provider: "zapster",
         text: "Your order {n} is out of the oven and on its way.",
         rates: (0.6, 2.6),
         cycle: 130.0,
         marker: Some((110, "#429")),
-        mishaps: &["#429"],
+        mishaps: &["#504"],
     },
     Customer {
         account: CAMPAIGNER,
@@ -56,7 +56,7 @@ const CUSTOMERS: [Customer; 5] = [
         rates: (0.1, 0.5),
         cycle: 70.0,
         marker: None,
-        mishaps: &[],
+        mishaps: &["#dead"],
     },
     Customer {
         account: "clinic",
@@ -65,7 +65,7 @@ const CUSTOMERS: [Customer; 5] = [
         rates: (0.4, 1.6),
         cycle: 95.0,
         marker: Some((9, "#unread")),
-        mishaps: &["#dead", "#undeliverable"],
+        mishaps: &["#429", "#undeliverable"],
     },
     Customer {
         account: HALTED,
@@ -77,13 +77,13 @@ const CUSTOMERS: [Customer; 5] = [
         mishaps: &[""],
     },
     Customer {
-        account: WITHOUT_RECEIPTS,
+        account: "school",
         provider: "wappfy",
         text: "Invoice {n} for this term is ready in the parents' portal.",
         rates: (0.2, 1.1),
         cycle: 170.0,
         marker: None,
-        mishaps: &["#504"],
+        mishaps: &[],
     },
 ];
 
