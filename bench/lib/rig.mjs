@@ -19,6 +19,12 @@ export const getJson = async (url) => (await fetch(url)).json()
 export const markdownTable = (heads, rows) =>
   [heads, heads.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |\n`).join('')
 
+/** Does `action` for each item, 16 at a time. */
+export async function inTurns(items, action) {
+  const left = items.values()
+  await Promise.all(range(16).map(async () => { for (const item of left) await action(item) }))
+}
+
 export class Rig {
   #servers = []
   #connections = []

@@ -3,11 +3,10 @@ import assert from 'node:assert/strict'
 import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { until } from '../lib/process.mjs'
-import { getJson, range } from '../lib/rig.mjs'
+import { getJson, inTurns, range } from '../lib/rig.mjs'
 import { cpuAccount, median, row, timed, whole, withFleet } from './measure.mjs'
 
 const LIMIT = 3
-const CALLS_AT_ONCE = 16
 
 /** Starts a worker with a sealing key, and the API. Its calls go to `/v1/accounts/PATH`. */
 async function serve({ rig, fleet }) {
@@ -21,11 +20,6 @@ async function serve({ rig, fleet }) {
   }
   const put = (name, token = `${name}-token`) => call('PUT', name, { provider: 'zapster', instance: name, token })
   return { worker, proxy, call, put }
-}
-
-async function inTurns(items, action) {
-  const left = items.values()
-  await Promise.all(range(CALLS_AT_ONCE).map(async () => { for (const item of left) await action(item) }))
 }
 
 /** The lowest rate of any busy account between two of the sandbox's times, and the longest gap. */

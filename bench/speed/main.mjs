@@ -9,6 +9,7 @@ import { markdownTable, redisServer, target } from '../lib/rig.mjs'
 import { http, status } from './api.mjs'
 import { optouts, steering, workbooks } from './campaigns.mjs'
 import { cli, startup, tracing } from './commands.mjs'
+import { consoles } from './console.mjs'
 import { adding, customers } from './customers.mjs'
 import { row } from './measure.mjs'
 import { enqueue, files, outbox, urgent } from './outbox.mjs'
@@ -22,7 +23,7 @@ import { sdks } from './sdks.mjs'
 import { frozen, hung, slow } from './trouble.mjs'
 import { watchers } from './watchers.mjs'
 
-const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, customers, adding, outbox, enqueue, http, status, files, workbooks, steering, optouts, urgent, replicated, overload, everysec, hung, slow, frozen, watchers, meta, scopes, proxy, tokens, retries, sdks, startup, cli, tracing }
+const all = { exchange, unary, alone, hot, budgets, waiters, memory, idle, customers, adding, outbox, enqueue, http, status, console: consoles, files, workbooks, steering, optouts, urgent, replicated, overload, everysec, hung, slow, frozen, watchers, meta, scopes, proxy, tokens, retries, sdks, startup, cli, tracing }
 const args = options({ seconds: '5', runs: '3', shrink: '1', out: join(target, 'bench') })
 const [seconds, runs, shrink] = [args.seconds, args.runs, args.shrink].map(count)
 const file = join(args.out, 'speed.json')
