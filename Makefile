@@ -108,6 +108,24 @@ test-sdks: prerequisites bench/node_modules ## Run the same scenarios against al
 	cargo build --locked --workspace --bins
 	BENCH_BINARIES=$${CARGO_TARGET_DIR:-target}/debug node --test --test-reporter spec tests/sdks/sdks.test.mjs
 
+tests/console/node_modules: tests/console/package.json
+	@scripts/need npm
+	@echo "Installing Playwright and axe into tests/console/node_modules." >&2
+	cd tests/console && npm install --silent && touch node_modules
+
+.PHONY: browser-prerequisites
+browser-prerequisites: prerequisites bench/node_modules tests/console/node_modules
+	$(if $(CHROMIUM),,@scripts/need chromium)
+	cargo build --locked -p ritmo
+
+.PHONY: test-console
+test-console: browser-prerequisites ## Do the console's jobs in Chromium; SCREENSHOTS=FOLDER saves every page
+	BENCH_BINARIES=$${CARGO_TARGET_DIR:-target}/debug node --test --test-reporter spec tests/console/console.test.mjs
+
+.PHONY: console-picture
+console-picture: browser-prerequisites ## Take docs/console.png anew, from the demo
+	BENCH_BINARIES=$${CARGO_TARGET_DIR:-target}/debug node tests/console/picture.mjs docs/console.png
+
 .PHONY: check-examples
 check-examples: prerequisites sdks ## Run every example against a live Ritmo, with the SDKs installed from their packages
 	scripts/need curl jq openssl
