@@ -9,13 +9,17 @@ import { listen } from '../../bench/lib/ports.mjs'
 
 const throttle = (res, seconds, body) => res.writeHead(429, { 'retry-after': seconds }).end(body)
 
-/** By the first word of the body. `tries` counts the arrivals of that same body. */
+/** By the path, or else by the first word of the body. `tries` counts the arrivals of that same body. */
 const answers = {
   once429: (res, tries) => (tries === 1 ? throttle(res, 1, 'slow down') : res.end('sent')),
   once400: (res, tries) => (tries === 1 ? res.writeHead(400).end('{"error":{"code":130429}}') : res.end('sent')),
   once200: (res, tries) => res.end(tries === 1 ? '{"status":"1"}' : 'sent'),
+  cut429: (res, tries) => (tries === 1 ? res.writeHead(429, { 'retry-after': 1 }).write('slow', () => res.destroy()) : res.end('sent')),
+  moved: (res, tries) => (tries === 1 ? res.writeHead(307, { location: '/' }).end() : res.end('sent')),
+  hang: () => {},
+  secret: (res, tries) => res.writeHead(tries === 1 ? 400 : 200, { location: '/?token=secret' }).end('see there'),
   spent: (res) => throttle(res, 3600, 'no credit is left'),
-  invalid: (res) => res.writeHead(400).end('not a message'),
+  invalid: (res) => res.writeHead(400, { 'set-cookie': 'a=b' }).end('not a message'),
   drop: (res) => res.destroy(),
   gateway: (res) => res.writeHead(504).end('late'),
 }
@@ -40,7 +44,7 @@ export class Provider {
     if (req.url === '/v1/traces') this.traces = Buffer.concat([this.traces, body])
     const text = String(body)
     this.#log.push({ text, at: performance.now() / 1000 })
-    const answer = answers[text.split(' ')[0]] ?? (() => res.end(req.url === '/v1/wa/messages' ? '{"message_id":"m1"}' : 'sent'))
+    const answer = answers[req.url.slice(1)] ?? answers[text.split(' ')[0]] ?? (() => res.end(req.url === '/v1/wa/messages' ? '{"message_id":"m1"}' : 'sent'))
     answer(res, this.arrivals(text).length)
   }
 
@@ -58,6 +62,10 @@ export class Provider {
     const secure = createSecureServer({ key, cert }, this.#answer)
     const accept = (socket) => delay().then(() => secure.emit('connection', socket.unref()))
     return `https://localhost:${await this.#listen(createTcpServer({ pauseOnConnect: true }, accept))}/`
+  }
+
+  get bodies() {
+    return this.#log.map(({ text }) => text)
   }
 
   /** When the bodies that start so arrived, in seconds. */

@@ -3,11 +3,13 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import * as grpc from '@grpc/grpc-js'
 import { fromJSON } from '@grpc/proto-loader'
 import { context, isSpanContextValid, trace } from '@opentelemetry/api'
+import { onAbort, unlessAborted } from './abort.js'
 import { errorOf, InvalidError, RitmoError, UnavailableError } from './errors.js'
 import { description } from './generated/description.js'
 import type { EventsClient } from './generated/ritmo/v1/Events.js'
 import type { OutboxClient } from './generated/ritmo/v1/Outbox.js'
 import type { PermitsClient } from './generated/ritmo/v1/Permits.js'
+import { fieldsOf } from './input.js'
 import type { Settings } from './settings.js'
 
 /** How long a call goes on trying while no coordinator serves it, in ms. It outlasts a restart. */
@@ -38,7 +40,7 @@ export class Coordinator {
   readonly outbox: OutboxClient
   readonly events: EventsClient
   readonly channel: grpc.Channel
-  readonly #url: string
+  readonly url: string
   readonly #apiKey: string | undefined
 
   constructor(url: string, { apiKey, tls }: Settings) {
@@ -47,6 +49,7 @@ export class Coordinator {
     const secure = parts.protocol === 'https:'
     if (tls && !secure) throw new InvalidError('urls: must start with https:// when TLS is set up')
     if (apiKey && !/^[ -~]+$/.test(apiKey)) throw new InvalidError('apiKey: holds a character that no header can carry')
+    if (tls) fieldsOf('tls', tls, ['ca', 'cert', 'key'])
     const [ca, key, cert] = [tls?.ca, tls?.key, tls?.cert].map((pem) => (pem ? Buffer.from(pem) : null))
     const credentials = secure ? grpc.credentials.createSsl(ca, key, cert) : grpc.credentials.createInsecure()
     const target = `${parts.hostname}:${parts.port || (secure ? 443 : 80)}`
@@ -58,7 +61,7 @@ export class Coordinator {
     this.permits = client('Permits') as PermitsClient
     this.outbox = client('Outbox') as OutboxClient
     this.events = client('Events') as EventsClient
-    this.#url = parts.origin
+    this.url = parts.origin
     this.#apiKey = apiKey
   }
 
@@ -82,7 +85,7 @@ export class Coordinator {
       // A call in the second state fails at once, and names the cause.
       if (state === grpc.connectivityState.READY || state === grpc.connectivityState.TRANSIENT_FAILURE) return
       const late = await new Promise((resolve) => this.channel.watchConnectivityState(state, deadline, resolve))
-      if (late) throw new UnavailableError(`no answer from ${this.#url}`)
+      if (late) throw new UnavailableError('it does not answer')
     }
   }
 }
@@ -110,7 +113,7 @@ export class Coordinators {
     for (let failures = 0, failingSince = Infinity; ; ) {
       const [coordinator, began] = [this.#all[0], performance.now()]
       try {
-        if (!coordinator.isConnected) await coordinator.connect()
+        if (!coordinator.isConnected) await unlessAborted(coordinator.connect(), signal)
         signal?.throwIfAborted()
         return await attempt(coordinator)
       } catch (error) {
@@ -119,7 +122,7 @@ export class Coordinators {
         const now = performance.now()
         failingSince = now - began > PATIENCE ? now : Math.min(now, failingSince)
         if (++failures % this.#all.length > 0) continue
-        if (now - failingSince > PATIENCE) throw error
+        if (now - failingSince > PATIENCE) throw new UnavailableError(`no coordinator can serve the call; ${coordinator.url}: ${error.message}`)
         await sleep(ROUND_GAP)
       }
     }
@@ -144,11 +147,11 @@ export class Coordinators {
       responses = undefined
       throw read instanceof Error ? read : new UnavailableError('the coordinator is stopping')
     }
-    signal?.addEventListener('abort', cancel)
+    const stopListening = signal && onAbort(signal, cancel)
     try {
       for (;;) yield await this.call(next, signal)
     } finally {
-      signal?.removeEventListener('abort', cancel)
+      stopListening?.()
       cancel()
     }
   }

@@ -45,6 +45,7 @@ const kinds: Partial<Record<status, typeof RitmoError>> = {
 
 /** @internal */
 export function errorOf({ code, details }: { code: status; details: string }): RitmoError {
+  if (code === status.OUT_OF_RANGE) return new InvalidError('messages: take more than the 4 MiB of one call')
   const wasReset = code === status.INTERNAL && details.includes('RST_STREAM')
   return new (wasReset ? UnavailableError : (kinds[code] ?? RitmoError))(details)
 }

@@ -1,5 +1,6 @@
 // Carries all asks and reports of a client over one stream. Those of one turn of the event loop share a message.
 import { status, type StatusObject } from '@grpc/grpc-js'
+import { onAbort } from './abort.js'
 import { type Coordinator, type Coordinators, traceparent } from './coordinators.js'
 import { errorOf, RefusedError, RitmoError, UnavailableError } from './errors.js'
 import type { AcquireRequest } from './generated/ritmo/v1/AcquireRequest.js'
@@ -87,8 +88,7 @@ class Stream {
       this.#unsent.cancels.push(id)
       this.#sendSoon()
     }
-    signal.addEventListener('abort', cancel)
-    return grant.finally(() => signal.removeEventListener('abort', cancel))
+    return grant.finally(onAbort(signal, cancel))
   }
 
   report(report: Report): void {

@@ -1,10 +1,9 @@
 // Paces `fetch`. Node's is built on undici, whose dispatcher shows the moment before a request is written.
+import { unlessAborted } from './abort.js'
+import { AnyRequest, startOfBody } from './bodies.js'
 import type { Exchange } from './exchange.js'
 import { type Pacer, pacer } from './pace.js'
 import type { PacingOf, Permit } from './pacing.js'
-
-/** How long the start of a body may take, in ms. */
-const BODY_WITHIN = 1000
 
 type Hook = (...args: unknown[]) => unknown
 /** undici calls one of these on an open connection, just before it writes. The second is its name from version 8. */
@@ -30,20 +29,6 @@ function gate(permit: Permit, own: Dispatcher | undefined): Dispatcher {
   }
 }
 
-async function startOfBody(response: Response, bytes: number): Promise<Uint8Array> {
-  const reader = (response.clone().body as ReadableStream<Uint8Array> | null)?.getReader()
-  const stop = () => void reader?.cancel().catch(() => {})
-  const timer = setTimeout(stop, BODY_WITHIN)
-  let start = Buffer.alloc(0)
-  try {
-    for (let read; start.length < bytes && (read = await reader?.read())?.value; ) start = Buffer.concat([start, read.value])
-    return start.subarray(0, bytes)
-  } finally {
-    clearTimeout(timer)
-    stop()
-  }
-}
-
 /** The body is a text or an `ArrayBuffer` by now. */
 function pacerOf(exchange: Exchange, pacing: PacingOf): (url: string, init: RequestInit) => Pacer {
   if (typeof pacing !== 'function') {
@@ -61,17 +46,18 @@ export function pacedFetch(exchange: Exchange, pacing: PacingOf, inner: typeof f
   return async (input, init = {}) => {
     // A stream can be read only once, and after a 429 it is needed again.
     if (typeof input !== 'string' || (init.body && typeof init.body !== 'string')) {
-      const request = new Request(input, init)
+      const request = new AnyRequest(input, init)
       const { method, headers, redirect } = request
       const signal = init.signal ?? (input instanceof Request ? input.signal : undefined)
-      init = { ...init, method, headers, redirect, signal, body: request.body && (await request.arrayBuffer()) }
-      input = request.url
+      init = { ...init, method, headers, redirect, signal, body: request.body && (await unlessAborted(request.arrayBuffer(), signal)) }
     }
+    // This also holds on to a `Request`, whose signal stops following the caller's once it is collected.
+    const url = () => (input instanceof Request ? input.url : String(input))
     // Following a redirect would be a request with no permit.
     const redirect = init.redirect === 'error' ? 'error' : 'manual'
-    return pacerFor(input, init)(async (permit) => {
+    return pacerFor(url(), init)(async (permit) => {
       const dispatcher = gate(permit, init.dispatcher) as RequestInit['dispatcher']
-      const value = await inner(input, { ...init, redirect, dispatcher })
+      const value = await inner(url(), { ...init, redirect, dispatcher })
       return { value, status: value.status, headers: value.headers, body: (bytes) => startOfBody(value, bytes) }
     }, init.signal ?? undefined)
   }

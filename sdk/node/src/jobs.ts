@@ -5,6 +5,7 @@ import type { Timestamp__Output as Timestamp } from './generated/google/protobuf
 import type { Event__Output } from './generated/ritmo/v1/Event.js'
 import type { Job__Output } from './generated/ritmo/v1/Job.js'
 import type { Message as WireMessage } from './generated/ritmo/v1/Message.js'
+import { fieldsOf, textOf } from './input.js'
 import { type Priority, priorityName, word } from './words.js'
 
 /** One WhatsApp message. It needs `text`, `mediaUrl` or `extra`. */
@@ -68,7 +69,7 @@ export interface AccountEvent {
   missed: number
 }
 
-const FIELDS = ['to', 'text', 'mediaUrl', 'key', 'priority', 'notBefore', 'expiresAt', 'extra']
+const FIELDS: (keyof Message)[] = ['to', 'text', 'mediaUrl', 'key', 'priority', 'notBefore', 'expiresAt', 'extra']
 
 const dateOf = (time: Timestamp | null) => (time ? new Date(1000 * time.seconds + time.nanos / 1e6) : undefined)
 
@@ -81,14 +82,12 @@ function timestampOf(field: string, date: Date | undefined): Timestamp | undefin
 
 /** @internal A message with no key gets a random one, so that failing over never queues it twice. */
 export function wireMessage(message: Message): WireMessage {
-  const unknown = Object.keys(message).find((field) => !FIELDS.includes(field))
-  if (unknown) throw new InvalidError(`${unknown}: is no field of a message`)
-  const { to, text, mediaUrl, key, priority, notBefore, expiresAt, extra } = message
+  const { to, text, mediaUrl, key, priority, notBefore, expiresAt, extra } = fieldsOf('message', message, FIELDS)
   return {
-    to,
-    text,
-    mediaUrl,
-    key: String(key ?? '') || randomUUID(),
+    to: textOf('to', to),
+    text: textOf('text', text),
+    mediaUrl: textOf('mediaUrl', mediaUrl),
+    key: textOf('key', key) || randomUUID(),
     priority: priorityName(priority),
     notBefore: timestampOf('notBefore', notBefore),
     expiresAt: timestampOf('expiresAt', expiresAt),

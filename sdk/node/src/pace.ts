@@ -4,6 +4,7 @@ import { InvalidError, RefusedError, RitmoError } from './errors.js'
 import type { Exchange, Grant, Report } from './exchange.js'
 import type { AcquireRequest } from './generated/ritmo/v1/AcquireRequest.js'
 import type { ReportRequest } from './generated/ritmo/v1/ReportRequest.js'
+import { fieldsOf, textOf } from './input.js'
 import type { Answer, Attempt, Pacing, Permit } from './pacing.js'
 import { priorityName } from './words.js'
 
@@ -12,6 +13,9 @@ const LATE_TRIES = 3
 const BODY_BYTES = 4096
 /** The headers that a coordinator reads in every answer. In one that may be throttled, a provider's rules may name any. */
 const REPORTED = /^(date|age|retry-after|(x-)?rate-?limit.*)$/i
+/** These can hold a token or a session, and so never go to a coordinator. */
+const PRIVATE = /^(authorization|(content-)?location|link|set-cookie)$/i
+const FIELDS: (keyof Pacing)[] = ['provider', 'token', 'budget', 'priority', 'maxWait', 'cost', 'instance', 'scopes']
 
 class HeldPermit implements Permit {
   wentStale = false
@@ -45,21 +49,24 @@ class HeldPermit implements Permit {
   }
 }
 
-function requestOf({ provider, token, budget: name, priority, cost = 1, instance, scopes = {} }: Pacing): AcquireRequest {
+function requestOf(pacing: Pacing): AcquireRequest {
+  const { provider, token, budget: name, priority, cost = 1, instance, scopes = {} } = fieldsOf('pacing', pacing, FIELDS)
   if (token !== null && (typeof token !== 'string' || !token.trim())) throw new InvalidError('token: is missing')
+  // It would be another budget than the one that the rest of the fleet spends.
+  if (token && /^\s*bearer /i.test(token)) throw new InvalidError('token: must be given without `Bearer`')
   if (!Number.isInteger(cost) || cost < 1 || cost >= 2 ** 32) throw new InvalidError('cost: must be a whole number from 1')
   const fingerprint = token ? createHash('sha256').update(token.trim()).digest('hex') : undefined
   const own = fingerprint ? { tokenFingerprint: fingerprint } : { anonymous: true }
-  const owner = name ? { name, forTokenFingerprint: fingerprint } : own
-  // An id in a JSON body is often a number.
-  const keys = Object.fromEntries(Object.entries(scopes).map(([scope, key]) => [scope, String(key ?? '')]))
-  return { budget: { provider, instance, ...owner }, priority: priorityName(priority), cost, scopes: keys, willReport: true }
+  const owner = name ? { name: textOf('budget', name), forTokenFingerprint: fingerprint } : own
+  const keys = Object.fromEntries(Object.entries(scopes).map(([scope, key]) => [scope, textOf(`scopes.${scope}`, key) ?? '']))
+  const budget = { provider, instance: textOf('instance', instance), ...owner }
+  return { budget, priority: priorityName(priority), cost, scopes: keys, willReport: true }
 }
 
 /** Reports an answer, and says whether the provider asked for a wait. Only the coordinator knows how to read that. */
 async function isThrottled(exchange: Exchange, permit: HeldPermit, { status, headers, body }: Answer<unknown>): Promise<boolean> {
   const mayThrottle = status >= 400 || permit.grant.successMayThrottle
-  const isRead = (name: string) => (mayThrottle ? name.toLowerCase() !== 'set-cookie' : REPORTED.test(name))
+  const isRead = (name: string) => (mayThrottle ? !PRIVATE.test(name) : REPORTED.test(name))
   const read = [...headers].filter(([name, value]) => isRead(name) && value.length <= 1024)
   const report = permit.report({ status, headers: read.slice(0, 128).map(([name, value]) => ({ name, value })) })
   if (!mayThrottle) {

@@ -18,7 +18,7 @@ export interface Pacing {
   /** The instance that the requests are for, where the provider counts each by itself. */
   instance?: string
   /** The request's key in each of the provider's scopes, such as `{ chat: recipient }`. */
-  scopes?: Record<string, string>
+  scopes?: Record<string, string | number | undefined>
 }
 
 /** The same pacing for every request, or a function that finds it in each. */

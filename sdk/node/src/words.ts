@@ -4,8 +4,9 @@ import { InvalidError } from './errors.js'
 /** Who goes first when permits are scarce. */
 export type Priority = 'urgent' | 'normal' | 'bulk'
 
-/** @internal */
-export const word = (prefix: string, name: string): string => name.slice(prefix.length).toLowerCase()
+/** @internal A value that only a newer coordinator knows comes as its number. */
+export const word = (prefix: string, name: string | number): string =>
+  typeof name === 'string' ? name.slice(prefix.length).toLowerCase() : 'unspecified'
 
 const priorities = { urgent: 'PRIORITY_URGENT', normal: 'PRIORITY_NORMAL', bulk: 'PRIORITY_BULK' } as const
 

@@ -1,7 +1,6 @@
 """Ritmo's Python SDK. `ritmo.httpx` and `ritmo.requests` pace those libraries."""
 
-from ._async_client import AsyncRitmo
-from ._client import Ritmo
+from ._client import AsyncRitmo, Ritmo
 from ._coordinators import Tls
 from ._errors import (
     ConflictError,
@@ -14,7 +13,8 @@ from ._errors import (
     UnavailableError,
 )
 from ._jobs import Event, Job, JobState, Message, Queued
-from ._pacing import Answer, Pacing, Permit, Priority
+from ._pacing import Answer, Pacing, Permit
+from ._words import Priority
 
 __all__ = [
     "Answer",

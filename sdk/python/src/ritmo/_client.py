@@ -1,43 +1,21 @@
-"""The client for code that blocks."""
+"""The client for code that blocks, and the one for asyncio."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Self, TypeVar
 
-import grpc
-
-from ._coordinators import Coordinator, Coordinators, Failover, Tls
-from ._errors import RitmoError, UnavailableError
-from ._exchange import Exchange, Grant
-from ._jobs import (
-    Event,
-    Job,
-    Message,
-    Queued,
-    enqueue_request,
-    event_of,
-    has_ended,
-    job_of,
-    queued_of,
-)
-from ._pacing import Answer, PacedCall, Pacing, Permit
-from .v1.events_pb2 import FollowRequest
-from .v1.events_pb2_grpc import EventsStub
-from .v1.outbox_pb2 import GetRequest, WatchRequest
-from .v1.outbox_pb2_grpc import OutboxStub
-from .v1.permits_pb2 import AcquireRequest
-from .v1.permits_pb2_grpc import PermitsStub
+from ._calls import Calls
+from ._coordinators import Coordinators, Tls
+from ._jobs import Event, Job, Message, Queued
+from ._pacing import Answer, Pacing, Permit
+from ._waiting import Blocking, Suspending, Waiting, finish
 
 T = TypeVar("T")
 
 
-class Ritmo:
-    """A handle on a fleet of coordinators. Make one for the process, and share it among threads.
-
-    `urls` and `api_key` default to `RITMO_COORDINATOR__URLS` and `RITMO_CLIENT__API_KEY`.
-    It connects on first use, and that must come after any fork.
-    """
+class _Client:
+    _waiting: Waiting
 
     def __init__(
         self,
@@ -46,37 +24,31 @@ class Ritmo:
         api_key: str | None = None,
         tls: Tls | None = None,
     ) -> None:
-        self._coordinators = Coordinators(urls, api_key, tls)
-        self._exchange = Exchange(self._coordinators)
+        """`urls` and `api_key` default to `RITMO_COORDINATOR__URLS` and `RITMO_CLIENT__API_KEY`."""
+        self._calls = Calls(Coordinators(urls, api_key, tls), self._waiting)
+
+
+class Ritmo(_Client):
+    """A handle on a fleet of coordinators. Make one for the process, and share it among threads.
+
+    It connects on first use, and that must come after any fork.
+    """
+
+    _waiting = Blocking()
 
     def pace(self, pacing: Pacing, attempt: Callable[[Permit], Answer[T]]) -> T:
         """Paces any client. `attempt` makes one request, with no retry and no redirect.
 
         It runs again only after a stale permit, or an answer that asks for a wait.
         """
-        call = PacedCall(pacing)
-        throttled: Answer[T] | None = None
-        while True:
-            try:
-                call.check_tries()
-                permit = Permit(self._ask(call.request, call.give_up), call)
-            except RitmoError:
-                # The provider's own words may show that no wait will help.
-                if throttled:
-                    return throttled.value
-                raise
-            try:
-                permit._check()
-                answer = attempt(permit)
-            except BaseException as error:
-                self._exchange.report(permit._report())
-                if not (permit._went_stale and isinstance(error, Exception)):
-                    raise
-                call.note_stale()
-                continue
-            if not self._is_throttled(permit, answer) or call.is_late:
-                return answer.value
-            throttled = answer
+
+        async def blocking(permit: Permit) -> Answer[T]:
+            return attempt(permit)
+
+        try:
+            return finish(self._calls.pace(pacing, blocking))
+        finally:
+            self._calls.exchange.await_last_report()
 
     def send(self, account: str, message: Message, *, batch: str = "") -> Queued:
         """Queues a message for an account, and returns once it is durable."""
@@ -86,61 +58,25 @@ class Ritmo:
         self, account: str, messages: Iterable[Message], *, batch: str = ""
     ) -> list[Queued]:
         """Queues up to 1,000 messages, or none if one is invalid."""
-        request, metadata = enqueue_request(account, messages, batch), self._coordinators.metadata()
-        return queued_of(
-            self._call(lambda it: OutboxStub(it.channel).Enqueue(request, metadata=metadata))
-        )
+        return finish(self._calls.send_many(account, messages, batch))
 
     def job(self, job_id: str) -> Job:
         """A job as it is now."""
-        request, metadata = GetRequest(job_id=job_id), self._coordinators.metadata()
-        return job_of(
-            self._call(lambda it: OutboxStub(it.channel).Get(request, metadata=metadata)).job
-        )
+        return finish(self._calls.job(job_id))
 
     def wait(self, job_id: str, *, timeout: float | None = None) -> Job:
         """Waits until a job is neither queued nor sending, or raises `TimeoutError`."""
-        request, metadata = WatchRequest(job_id=job_id), self._coordinators.metadata()
-        give_up = None if timeout is None else time.monotonic() + timeout
-
-        def watch(coordinator: Coordinator) -> Job:
-            left = give_up and max(0, give_up - time.monotonic())
-            try:
-                outbox = OutboxStub(coordinator.channel)
-                for update in outbox.Watch(request, metadata=metadata, timeout=left):
-                    if has_ended(update.job):
-                        return job_of(update.job)
-            except grpc.RpcError:
-                if give_up and time.monotonic() >= give_up:
-                    raise TimeoutError("the job has not ended") from None
-                raise
-            raise UnavailableError("the coordinator is stopping")
-
-        return self._call(watch)
+        return finish(self._calls.wait(job_id, timeout))
 
     def events(self, account: str, *, after: str = "") -> Iterator[Event]:
         """An account's events after a cursor, for ever: from the oldest, or with `now` the next."""
-        request = FollowRequest(account=account, after=after)
-        failover = Failover(self._coordinators)
-        while True:
-            events = EventsStub(failover.next().channel)
-            pages = events.Follow(request, metadata=self._coordinators.metadata())
-            try:
-                for page in pages:
-                    request.after = page.cursor
-                    failover.note_success()
-                    yield from map(event_of, page.events)
-                raise UnavailableError("the coordinator is stopping")
-            except (grpc.RpcError, UnavailableError) as failure:
-                time.sleep(failover.pause_after(failure))
-            finally:
-                pages.cancel()
+        with closing(self._calls.follow(account, after)) as pages:
+            while True:
+                yield from finish(pages.events())
 
     def close(self) -> None:
-        """Delivers the last reports and disconnects. A process that exits normally need not."""
-        self._exchange.flush()
-        for coordinator in self._coordinators.all:
-            coordinator.close()
+        """Delivers the last reports and ends all calls. A process that exits normally need not."""
+        self._calls.close()
 
     def __enter__(self) -> Self:
         return self
@@ -149,41 +85,44 @@ class Ritmo:
         self.close()
 
     def _writing(self, permit: Permit) -> None:
-        """`Permit.writing` for a client that would close its connection if that raised."""
-        if permit._needs_renewal:
-            with suppress(RitmoError):
-                self._exchange.report(permit._replace(self._ask(*permit._call.renewal())))
-        permit.writing()
+        finish(self._calls.writing(permit))
 
-    def _call(self, attempt: Callable[[Coordinator], T]) -> T:
-        failover = Failover(self._coordinators)
-        while True:
-            try:
-                return attempt(failover.next())
-            except (grpc.RpcError, UnavailableError) as failure:
-                time.sleep(failover.pause_after(failure))
 
-    def _ask(self, request: AcquireRequest, give_up: float) -> Grant:
-        def ask(coordinator: Coordinator) -> Grant:
-            asked = self._exchange.ask(coordinator, request, give_up)
-            try:
-                return asked.result()
-            except BaseException:
-                self._exchange.withdraw(asked)
-                raise
+class AsyncRitmo(_Client):
+    """`Ritmo` for asyncio, with the same methods. One serves any number of event loops."""
 
-        return self._call(ask)
+    _waiting = Suspending()
 
-    def _is_throttled(self, permit: Permit, answer: Answer[T]) -> bool:
-        """Reports an answer. Only the coordinator knows how to read one."""
-        report = permit._report(answer)
-        if not permit.needs_body(answer.status):
-            self._exchange.report(report)
-            return False
-        metadata = self._coordinators.metadata()
-        try:
-            return self._call(
-                lambda it: PermitsStub(it.channel).Report(report.request(), metadata=metadata)
-            ).throttled
-        except RitmoError:
-            return False
+    async def pace(self, pacing: Pacing, attempt: Callable[[Permit], Awaitable[Answer[T]]]) -> T:
+        return await self._calls.pace(pacing, attempt)
+
+    async def send(self, account: str, message: Message, *, batch: str = "") -> Queued:
+        return (await self.send_many(account, [message], batch=batch))[0]
+
+    async def send_many(
+        self, account: str, messages: Iterable[Message], *, batch: str = ""
+    ) -> list[Queued]:
+        return await self._calls.send_many(account, messages, batch)
+
+    async def job(self, job_id: str) -> Job:
+        return await self._calls.job(job_id)
+
+    async def wait(self, job_id: str, *, timeout: float | None = None) -> Job:
+        return await self._calls.wait(job_id, timeout)
+
+    async def events(self, account: str, *, after: str = "") -> AsyncIterator[Event]:
+        with closing(self._calls.follow(account, after)) as pages:
+            while True:
+                for event in await pages.events():
+                    yield event
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._calls.close)
+        for coordinator in self._calls.coordinators.all:
+            await coordinator.close_for(asyncio.get_running_loop())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -4,14 +4,20 @@ import json
 import os
 import random
 import time
+import weakref
+from asyncio import AbstractEventLoop
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
 from urllib.parse import urlsplit
 
 import grpc
 from opentelemetry import trace
 
-from ._errors import InvalidError, RitmoError, UnavailableError, error_of
+from ._errors import InvalidError, RitmoError, UnavailableError, closed, error_of
+
+Metadata = tuple[tuple[str, str], ...]
 
 # How long a call goes on trying while no coordinator serves it. It outlasts a restart.
 _PATIENCE = 5.0
@@ -64,42 +70,55 @@ class Coordinator:
         host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
         self._target = f"dns:///{host}:{port}"
         self._tls = (tls or Tls()) if parts.scheme == "https" else None
+        self.url = f"{parts.scheme}://{host}:{port}"
         self._channel: grpc.Channel | None = None
-        self._async_channel: grpc.aio.Channel | None = None
+        self._channels_of_loops: dict[AbstractEventLoop, grpc.aio.Channel] = {}
 
     @property
     def channel(self) -> grpc.Channel:
-        if self._channel is None:
-            self._channel = (
-                grpc.secure_channel(self._target, _credentials(self._tls), _CHANNEL)
-                if self._tls
-                else grpc.insecure_channel(self._target, _CHANNEL)
-            )
-        return self._channel
+        self._channel = channel = self._channel or self._open(grpc)
+        return channel
 
     @property
-    def async_channel(self) -> grpc.aio.Channel:
-        if self._async_channel is None:
-            self._async_channel = (
-                grpc.aio.secure_channel(self._target, _credentials(self._tls), _CHANNEL)
-                if self._tls
-                else grpc.aio.insecure_channel(self._target, _CHANNEL)
-            )
-        return self._async_channel
+    def has_channel(self) -> bool:
+        return bool(self._channel or self._channels_of_loops)
+
+    def channel_of(self, loop: AbstractEventLoop) -> grpc.aio.Channel:
+        channels = self._channels_of_loops
+        if loop not in channels:
+            for ended in filter(lambda it: it.is_closed(), list(channels)):
+                channels.pop(ended, None)
+            channels[loop] = self._open(grpc.aio)
+        return channels[loop]
 
     def close(self) -> None:
         channel, self._channel = self._channel, None
         if channel:
             channel.close()
 
-    async def close_async(self) -> None:
-        channel, self._async_channel = self._async_channel, None
-        if channel:
+    async def close_for(self, loop: AbstractEventLoop) -> None:
+        if channel := self._channels_of_loops.pop(loop, None):
             await channel.close(None)
 
+    def _open(self, api: ModuleType) -> Any:
+        _connected.add(self)
+        if not self._tls:
+            return api.insecure_channel(self._target, _CHANNEL)
+        credentials = grpc.ssl_channel_credentials(self._tls.ca, self._tls.key, self._tls.cert)
+        return api.secure_channel(self._target, credentials, _CHANNEL)
 
-def _credentials(tls: Tls) -> grpc.ChannelCredentials:
-    return grpc.ssl_channel_credentials(tls.ca, tls.key, tls.cert)
+
+_connected: weakref.WeakSet[Coordinator] = weakref.WeakSet()
+_inherited: list[Coordinator] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        after_in_child=lambda: _inherited.extend(it for it in _connected if it.has_channel)
+    )
+
+
+def is_forked() -> bool:
+    """Whether the parent had a channel open. A call here would hang, or break the parent's."""
+    return bool(_inherited)
 
 
 class Coordinators:
@@ -118,8 +137,9 @@ class Coordinators:
         if not (key.isascii() and key.isprintable()):
             raise InvalidError("api_key: holds a character that no header can carry")
         self.credentials = (("authorization", f"Bearer {key}"),) if key else ()
+        self.is_closed = False
 
-    def metadata(self) -> tuple[tuple[str, str], ...]:
+    def metadata(self) -> Metadata:
         parent = traceparent()
         return (*self.credentials, ("traceparent", parent)) if parent else self.credentials
 
@@ -138,11 +158,15 @@ class Failover:
         self._failing_since = float("inf")
 
     def next(self) -> Coordinator:
+        if self._coordinators.is_closed:
+            raise closed()
+        if is_forked():
+            raise RitmoError(
+                "gRPC does not survive a fork, and this process's parent was connected to Ritmo: "
+                "make the first call after the fork, or close the client before it"
+            )
         self._began, self._coordinator = time.monotonic(), self._coordinators.current
         return self._coordinator
-
-    def note_success(self) -> None:
-        self._failing_since = float("inf")
 
     def pause_after(self, failure: grpc.RpcError | RitmoError) -> float:
         """How long to wait before the next try. It raises if there is to be none."""
@@ -158,5 +182,6 @@ class Failover:
         if self._failures % len(self._coordinators.all):
             return 0
         if now - self._failing_since > _PATIENCE:
-            raise failure from None
+            cause = f"{self._coordinator.url}: {failure}"
+            raise UnavailableError(f"no coordinator can serve the call; {cause}") from None
         return _ROUND_GAP

@@ -55,7 +55,13 @@ _KINDS: dict[grpc.StatusCode, type[RitmoError]] = {
 }
 
 
+def closed() -> RitmoError:
+    return RitmoError("the client has been closed")
+
+
 def error_of(code: grpc.StatusCode, details: str | None) -> RitmoError:
+    if code == grpc.StatusCode.OUT_OF_RANGE:
+        return InvalidError("messages: take more than the 4 MiB of one call")
     message = details or code.name
     was_reset = code == grpc.StatusCode.INTERNAL and "RST_STREAM" in message
     return (UnavailableError if was_reset else _KINDS.get(code, RitmoError))(message)

@@ -16,8 +16,9 @@ from dataclasses import dataclass
 
 import grpc
 
-from ._coordinators import Coordinator, Coordinators, traceparent
-from ._errors import RefusedError, RitmoError, UnavailableError, error_of
+from ._coordinators import Coordinator, Coordinators, is_forked, traceparent
+from ._errors import RefusedError, RitmoError, UnavailableError, closed, error_of
+from ._words import word
 from .v1 import permits_pb2 as wire
 from .v1.permits_pb2_grpc import PermitsStub
 
@@ -26,6 +27,7 @@ _LIFE = 30.0
 # The most asks, and the most reports, in one message.
 _BATCH = 256
 _FLUSH_WITHIN = 5.0
+_WRITTEN_WITHIN = 0.25
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
@@ -75,6 +77,7 @@ class _Stream:
         self.reports: list[Report] = []
         self.cancels: list[int] = []
         self.news = threading.Condition(exchange.lock)
+        self.all_written = threading.Event()
         self.thread = threading.Thread(target=self._carry, name="ritmo", daemon=True)
         self._exchange = exchange
         # These may not have been read if the stream breaks.
@@ -85,6 +88,7 @@ class _Stream:
         while True:
             with self.news:
                 while not (self.asks or self.reports or self.cancels):
+                    self.all_written.set()
                     left = self.retires_at - time.monotonic()
                     if left <= 0 and not self.open:
                         self._has_ended = True
@@ -113,11 +117,12 @@ class _Stream:
         except grpc.RpcError as failure:
             error, is_clean = error_of(failure.code(), failure.details()), False
         except ValueError:
-            error, is_clean = RitmoError("the client has been closed"), False
+            error, is_clean = closed(), False
         with self.news:
             waiting, doubted = list(self.open.values()), [*self._latest, *self.reports]
             self.retires_at, self.open, self.asks, self.reports = 0, {}, [], []
             self.news.notify()
+            self.all_written.set()
         if not is_clean and isinstance(error, UnavailableError):
             coordinators.leave(self.coordinator)
             for report in doubted:
@@ -137,7 +142,7 @@ class _Stream:
             life = permit.waited_seconds + permit.fresh_seconds
             ask.set_result(Grant(permit.id, ask.asked_at + life, permit.success_may_throttle))
         elif _CODES[refusal.code] == grpc.StatusCode.RESOURCE_EXHAUSTED:
-            reason = wire.Cause.Name(refusal.cause).removeprefix("CAUSE_").lower()
+            reason = word(wire.Cause.DESCRIPTOR, refusal.cause)
             ask.set_exception(RefusedError(refusal.message, refusal.retry_seconds, reason))
         else:
             ask.set_exception(error_of(_CODES[refusal.code], refusal.message))
@@ -171,7 +176,18 @@ class Exchange:
     def report(self, report: Report) -> None:
         """A report that is lost only holds its slot for longer, so nobody is told."""
         with self.lock:
-            self._stream_to(self.coordinators.current).reports.append(report)
+            stream = self._stream_to(self.coordinators.current)
+            stream.reports.append(report)
+            stream.all_written.clear()
+
+    def await_last_report(self) -> None:
+        """Unless other callers wait, this may be a process that is about to end by `os._exit`.
+
+        RQ's do so after every job, and a report that is lost holds its slot for seconds.
+        """
+        for stream in self._streams[-1:]:
+            if not stream.open:
+                stream.all_written.wait(_WRITTEN_WITHIN)
 
     def flush(self) -> None:
         """Waits for the end of the streams, which a coordinator gives once it has read all."""
@@ -186,7 +202,7 @@ class Exchange:
                     stream.news.notify()
                     for ask in waiting.values():
                         if ask.set_running_or_notify_cancel():
-                            ask.set_exception(RitmoError("the client has been closed"))
+                            ask.set_exception(closed())
             if not streams:
                 return
             streams[0].thread.join(give_up - time.monotonic())
@@ -211,5 +227,5 @@ _exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
 
 @atexit.register
 def _flush_all() -> None:
-    for exchange in list(_exchanges):
+    for exchange in [] if is_forked() else list(_exchanges):
         exchange.flush()

@@ -10,7 +10,8 @@ from typing import Literal, cast
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from ._errors import InvalidError
-from ._pacing import Priority, wire_priority
+from ._input import text_of
+from ._words import Priority, wire_priority, word
 from .v1 import events_pb2, job_pb2, outbox_pb2
 
 JobState = Literal["queued", "sending", "sent", "failed", "unknown", "cancelled", "expired"]
@@ -88,34 +89,39 @@ def _datetime_of(time: Timestamp) -> datetime | None:
 def _timestamp_of(name: str, time: datetime | None) -> Timestamp | None:
     if time is None:
         return None
-    if time.utcoffset() is None:
-        raise InvalidError(f"{name}: needs a time zone")
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise InvalidError(f"{name}: must be a datetime with a time zone")
     stamp = Timestamp()
     stamp.FromDatetime(time)
     return stamp
+
+
+def _json_of(extra: Mapping[str, object] | None) -> str:
+    try:
+        return json.dumps(dict(extra)) if extra else ""
+    except (TypeError, ValueError):
+        raise InvalidError("extra: must be a mapping of JSON values") from None
 
 
 def enqueue_request(
     account: str, messages: Iterable[Message], batch: str
 ) -> outbox_pb2.EnqueueRequest:
     """A message with no key gets a random one, so that failing over never queues it twice."""
-    request = outbox_pb2.EnqueueRequest(account=account, batch=batch)
+    request = outbox_pb2.EnqueueRequest(
+        account=text_of("account", account), batch=text_of("batch", batch)
+    )
     for message in messages:
         request.messages.add(
-            to=message.to,
-            text=message.text,
-            media_url=message.media_url,
-            key=message.key or uuid.uuid4().hex,
+            to=text_of("to", message.to),
+            text=text_of("text", message.text),
+            media_url=text_of("media_url", message.media_url),
+            key=text_of("key", message.key) or uuid.uuid4().hex,
             priority=wire_priority(message.priority),
             not_before=_timestamp_of("not_before", message.not_before),
             expires_at=_timestamp_of("expires_at", message.expires_at),
-            extra_json=json.dumps(dict(message.extra)) if message.extra else "",
+            extra_json=_json_of(message.extra),
         )
     return request
-
-
-def queued_of(response: outbox_pb2.EnqueueResponse) -> list[Queued]:
-    return [Queued(job.job_id, job.already_there) for job in response.jobs]
 
 
 def has_ended(job: job_pb2.Job) -> bool:
@@ -131,7 +137,7 @@ def job_of(job: job_pb2.Job) -> Job:
         key=job.message.key,
         to=job.message.to,
         text=job.message.text,
-        state=cast(JobState, job_pb2.JobState.Name(job.state).removeprefix("JOB_STATE_").lower()),
+        state=cast(JobState, word(job_pb2.JobState.DESCRIPTOR, job.state)),
         message_id=latest.message_id or None,
         status=latest.status or None,
         code=latest.code or None,
@@ -144,12 +150,9 @@ def job_of(job: job_pb2.Job) -> Job:
 
 
 def event_of(event: events_pb2.Event) -> Event:
-    # A newer coordinator may know more types.
-    is_known = event.type in events_pb2.EventType.values()
-    name = events_pb2.EventType.Name(event.type) if is_known else "unspecified"
     return Event(
         cursor=event.cursor,
-        type=name.removeprefix("EVENT_TYPE_").lower().replace("_", ".", 1),
+        type=word(events_pb2.EventType.DESCRIPTOR, event.type).replace("_", ".", 1),
         timestamp=_datetime_of(event.timestamp),
         account=event.account,
         job_id=event.job_id or None,

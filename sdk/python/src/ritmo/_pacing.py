@@ -6,14 +6,15 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 from ._errors import InvalidError, RefusedError, RitmoError
 from ._exchange import Grant, Report
+from ._input import text_of
+from ._words import Priority, wire_priority
 from .v1 import permits_pb2 as wire
 
 T = TypeVar("T")
-Priority = Literal["urgent", "normal", "bulk"]
 
 # How much of a body a coordinator reads.
 BODY_BYTES = 4096
@@ -22,12 +23,8 @@ _LATE_TRIES = 3
 # The headers that a coordinator reads in every answer. In one that may be throttled, a provider's
 # rules may name any.
 _REPORTED = re.compile(r"date|age|retry-after|(x-)?rate-?limit.*", re.IGNORECASE)
-
-
-def wire_priority(priority: Priority) -> wire.Priority.ValueType:
-    if priority not in ("urgent", "normal", "bulk"):
-        raise InvalidError("priority: must be urgent, normal or bulk")
-    return wire.Priority.Value(f"PRIORITY_{priority.upper()}")
+# These can hold a token or a session, and so never go to a coordinator.
+_PRIVATE = re.compile(r"authorization|(content-)?location|link|set-cookie", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -47,30 +44,36 @@ class Pacing:
     """How many requests the provider counts each one as."""
     instance: str | None = None
     """The instance that the requests are for, where the provider counts each by itself."""
-    scopes: Mapping[str, str | int] = field(default_factory=dict, repr=False)
+    scopes: Mapping[str, str | int | None] = field(default_factory=dict, repr=False)
     """The request's key in each of the provider's scopes, such as `{"chat": recipient}`."""
 
     def __post_init__(self) -> None:
-        if self.token is not None and not self.token.strip():
+        token = text_of("token", self.token).strip()
+        if self.token is not None and not token:
             raise InvalidError("token: is missing")
-        if not 0 <= self.max_wait <= 3600:
+        # It would be another budget than the one that the rest of the fleet spends.
+        if token.lower().startswith("bearer "):
+            raise InvalidError("token: must be given without `Bearer`")
+        if not (isinstance(self.max_wait, int | float) and 0 <= self.max_wait <= 3600):
             raise InvalidError("max_wait: must be from 0 to 3600 seconds")
-        if not 1 <= self.cost < 2**32:
+        if not (isinstance(self.cost, int) and 1 <= self.cost < 2**32):
             raise InvalidError("cost: must be a whole number from 1")
         wire_priority(self.priority)
 
     @cached_property
     def _request(self) -> wire.AcquireRequest:
-        budget = wire.Budget(provider=self.provider, instance=self.instance)
-        fingerprint = self.token and hashlib.sha256(self.token.strip().encode()).hexdigest()
+        instance = None if self.instance is None else text_of("instance", self.instance)
+        budget = wire.Budget(provider=text_of("provider", self.provider), instance=instance)
+        token = text_of("token", self.token).strip()
+        fingerprint = token and hashlib.sha256(token.encode()).hexdigest()
         if self.budget:
-            budget.name, budget.for_token_fingerprint = self.budget, fingerprint or ""
+            budget.name, budget.for_token_fingerprint = text_of("budget", self.budget), fingerprint
         elif fingerprint:
             budget.token_fingerprint = fingerprint
         else:
             budget.anonymous = True
         priority = wire_priority(self.priority)
-        scopes = {name: str(key) for name, key in self.scopes.items()}
+        scopes = {name: text_of(f"scopes.{name}", key) for name, key in self.scopes.items()}
         return wire.AcquireRequest(
             budget=budget, priority=priority, cost=self.cost, scopes=scopes, will_report=True
         )
@@ -78,6 +81,13 @@ class Pacing:
 
 def pacing_of(request: T, pacing: Pacing | Callable[[T], Pacing]) -> Pacing:
     return pacing if isinstance(pacing, Pacing) else pacing(request)
+
+
+def unless_failed(response: T | Exception) -> T:
+    """An answer whose body breaks off is reported all the same, and its error is raised after."""
+    if isinstance(response, Exception):
+        raise response
+    return response
 
 
 @dataclass(slots=True)
@@ -138,7 +148,7 @@ class Permit:
             for name, value in answer.headers:
                 is_plain = len(value) <= 1024 and value.isascii() and len(fields.headers) < 128
                 is_read = _REPORTED.fullmatch(name) or self.needs_body(answer.status)
-                if is_plain and is_read and name.lower() != "set-cookie":
+                if is_plain and is_read and not _PRIVATE.fullmatch(name):
                     fields.headers.add(name=name, value=value)
             if self.needs_body(answer.status):
                 fields.body = answer.body[:BODY_BYTES]

@@ -10,9 +10,10 @@ from typing import Any
 
 import httpx
 
-from ._async_client import AsyncRitmo
-from ._client import Ritmo
-from ._pacing import Answer, Pacing, Permit, pacing_of
+from ._client import AsyncRitmo, Ritmo
+from ._pacing import Answer, Pacing, Permit, pacing_of, unless_failed
+
+_Answer = Answer[httpx.Response | Exception]
 
 
 def _is_write(event: str, info: dict[str, Any], permit: Permit) -> bool:
@@ -31,10 +32,12 @@ def _traced(request: httpx.Request, trace: object) -> Iterator[None]:
         request.extensions = own
 
 
-def _answer(response: httpx.Response, raw: bytes | None = None) -> Answer[httpx.Response]:
+def _answer(response: httpx.Response, raw: bytes | Exception | None = None) -> _Answer:
     """`raw` is a body that the coordinator reads. It is put back for the client to read as its own."""
-    answer = Answer(response, response.status_code, response.headers.multi_items())
-    if raw is not None:
+    answer: _Answer = Answer(response, response.status_code, response.headers.multi_items())
+    if isinstance(raw, Exception):
+        answer.value = raw
+    elif raw is not None:
         response.stream = httpx.ByteStream(raw)
         with suppress(httpx.DecodingError):
             answer.body = httpx.Response(200, headers=response.headers, content=raw).content
@@ -60,7 +63,7 @@ class PacedTransport(httpx.BaseTransport):
         request.read()
         own_trace = request.extensions.get("trace")
 
-        def attempt(permit: Permit) -> Answer[httpx.Response]:
+        def attempt(permit: Permit) -> _Answer:
             def trace(event: str, info: dict[str, Any]) -> None:
                 if own_trace:
                     own_trace(event, info)
@@ -74,10 +77,13 @@ class PacedTransport(httpx.BaseTransport):
                 and isinstance(response.stream, httpx.SyncByteStream)
             ):
                 return _answer(response)
-            with closing(response.stream) as stream:
-                return _answer(response, b"".join(stream))
+            try:
+                with closing(response.stream) as stream:
+                    return _answer(response, b"".join(stream))
+            except httpx.TransportError as error:
+                return _answer(response, error)
 
-        return self._ritmo.pace(pacing_of(request, self._pacing), attempt)
+        return unless_failed(self._ritmo.pace(pacing_of(request, self._pacing), attempt))
 
     def close(self) -> None:
         self._inner.close()
@@ -98,12 +104,12 @@ class AsyncPacedTransport(httpx.AsyncBaseTransport):
         await request.aread()
         own_trace = request.extensions.get("trace")
 
-        async def attempt(permit: Permit) -> Answer[httpx.Response]:
+        async def attempt(permit: Permit) -> _Answer:
             async def trace(event: str, info: dict[str, Any]) -> None:
                 if own_trace:
                     await own_trace(event, info)
                 if _is_write(event, info, permit):
-                    await self._ritmo._writing(permit)
+                    await self._ritmo._calls.writing(permit)
 
             with _traced(request, trace):
                 response = await self._inner.handle_async_request(request)
@@ -112,10 +118,13 @@ class AsyncPacedTransport(httpx.AsyncBaseTransport):
                 and isinstance(response.stream, httpx.AsyncByteStream)
             ):
                 return _answer(response)
-            async with aclosing(response.stream) as stream:
-                return _answer(response, b"".join([chunk async for chunk in stream]))
+            try:
+                async with aclosing(response.stream) as stream:
+                    return _answer(response, b"".join([chunk async for chunk in stream]))
+            except httpx.TransportError as error:
+                return _answer(response, error)
 
-        return await self._ritmo.pace(pacing_of(request, self._pacing), attempt)
+        return unless_failed(await self._ritmo.pace(pacing_of(request, self._pacing), attempt))
 
     async def aclose(self) -> None:
         await self._inner.aclose()
