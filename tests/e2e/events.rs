@@ -145,6 +145,7 @@ async fn a_dead_receiver_delays_no_message_shows_in_status_and_misses_nothing() 
     let problem = "its webhook is failing (HTTP 500); events that wait: 40";
     api.await_status(ACCOUNT, "names its webhook", |status| status.problems == [problem]).await;
     assert!(fleet.run(&["status"]).await.success().contains(problem));
+    assert!(coordinator.metric("ritmo_webhook_posts_total", "failed").await >= 1.0);
 
     receiver.answer(Some(200));
     eventually("every event is posted", async || job_ids(&receiver.taken()) == ids).await;
@@ -159,6 +160,31 @@ async fn a_dead_receiver_delays_no_message_shows_in_status_and_misses_nothing() 
     api.enqueue(messages(40..80)).await;
     fleet.expect_once_each(80).await;
     assert!(!coordinator.log().contains(Receiver::SECRET));
+}
+
+#[tokio::test]
+async fn receivers_that_hang_in_every_shared_place_hold_up_no_other_accounts_webhook() {
+    let mut fleet = Fleet::new();
+    let accounts = Vec::from_iter((0..40).map(|n| format!("hung{n}")));
+    accounts.iter().for_each(|account| _ = fleet.account(account, account));
+    let coordinator = fleet.coordinator().await;
+    let (api, hung, sound) = (coordinator.api(), Receiver::start().await, Receiver::start().await);
+    hung.answer(None);
+    let end_jobs = async |account: &str, receiver: &Receiver| {
+        receiver.subscribe(&api, account).await;
+        let ids = api.try_enqueue(account, "", messages(0..20)).await.unwrap();
+        cancel(&api, &ids).await.unwrap();
+        ids
+    };
+    futures_util::future::join_all(accounts.iter().map(|it| end_jobs(it, &hung))).await;
+    eventually("the places are full", async || hung.posts() >= 512 + accounts.len()).await;
+
+    let ids = end_jobs(ACCOUNT, &sound).await;
+    let posts = async |label| coordinator.metric("ritmo_webhook_posts_total", label).await;
+    eventually("its events are posted", async || posts(r#""shop",outcome="taken""#).await == 20.0)
+        .await;
+    assert_eq!(job_ids(&sound.taken()), ids);
+    assert_eq!(posts("failed").await, 0.0, "it waited for a hung post to end");
 }
 
 #[tokio::test]

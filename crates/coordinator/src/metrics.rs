@@ -34,11 +34,17 @@ fn attempt_labels(account: &str, outcome: Outcome) -> Labels {
     labels([("account", &escaped(account)), ("outcome", &outcome.word())])
 }
 
+fn webhook_labels(account: &str, was_taken: bool) -> Labels {
+    let outcome = if was_taken { "taken" } else { "failed" };
+    labels([("account", &escaped(account)), ("outcome", outcome)])
+}
+
 pub struct Metrics {
     permits: Counters,
     refusals: Counters,
     reports: Counters,
     attempts: Counters,
+    webhook_posts: Counters,
     permit_wait: Histograms,
     redis: Histograms,
     redis_errors: Counter,
@@ -70,12 +76,14 @@ impl Metrics {
         let refusals = counters("refusals", "Requests for a permit that got none");
         let reports = counters("reports", "Reports, by what became of the permit");
         let attempts = counters("attempts", "Attempts at jobs, by outcome");
+        let webhook_posts = counters("webhook_posts", "Events posted to webhooks, by outcome");
         let mut gauges = |name, help| add(registry, name, help, Gauges::default());
         Self {
             permits,
             refusals,
             reports,
             attempts,
+            webhook_posts,
             jobs: gauges("jobs", "Jobs by state, across the fleet"),
             oldest_wait: gauges("oldest_wait_seconds", "The longest wait of a job that is due"),
             budget_used: gauges(
@@ -128,10 +136,17 @@ impl Metrics {
         self.attempts.get_or_create(&attempt_labels(account, outcome)).inc();
     }
 
+    pub fn webhook_post(&self, account: &str, was_taken: bool) {
+        self.webhook_posts.get_or_create(&webhook_labels(account, was_taken)).inc();
+    }
+
     /// Ends the series of an account that has been purged.
     pub fn forget(&self, account: &str) {
         let outcomes = (0..).map_while(|number| Outcome::try_from(number).ok());
         outcomes.for_each(|outcome| _ = self.attempts.remove(&attempt_labels(account, outcome)));
+        for was_taken in [true, false] {
+            self.webhook_posts.remove(&webhook_labels(account, was_taken));
+        }
     }
 
     /// Replaces the fleet-wide gauges. Those of an account that Redis does not answer for vanish

@@ -27,6 +27,7 @@ struct State {
     /// What it answers, or `None` while it hangs.
     status: Option<u16>,
     taken: Vec<Value>,
+    posts: usize,
 }
 
 impl Receiver {
@@ -63,6 +64,11 @@ impl Receiver {
         self.state.lock().unwrap().status = status;
     }
 
+    /// How many posts have come, answered or not.
+    pub fn posts(&self) -> usize {
+        self.state.lock().unwrap().posts
+    }
+
     /// The events that it has answered with a 2xx.
     pub fn taken(&self) -> Vec<Value> {
         self.state.lock().unwrap().taken.clone()
@@ -79,6 +85,7 @@ async fn take(
     if verifier.verify(&body, &head.headers).is_err() {
         return Ok(reply(401, ""));
     }
+    state.lock().unwrap().posts += 1;
     let Some(status) = state.lock().unwrap().status else { return std::future::pending().await };
     let event: Value = serde_json::from_slice(&body).unwrap();
     assert_eq!(event["cursor"], head.headers["webhook-id"].to_str().unwrap());

@@ -4,7 +4,6 @@
 
 use std::{
     error::Error,
-    future::ready,
     mem,
     sync::LazyLock,
     time::{Duration, SystemTime},
@@ -35,7 +34,7 @@ use tokio::{
 };
 
 use super::tasks::Mailbox;
-use crate::Coordinator;
+use crate::{Coordinator, metrics::Metrics};
 
 /// The least that Standard Webhooks recommends.
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -43,8 +42,9 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 const STARTS_WITHIN: Duration = WEBHOOK_LEASE.saturating_sub(TIMEOUT).saturating_sub(RETRY);
 const EVENTS_IN_A_TURN: usize = 200;
 const POSTS_OF_AN_ACCOUNT: usize = 16;
-/// Receivers that hang must leave descriptors for workers and callers.
-const POSTS_IN_ALL: usize = 512;
+/// Each account has one place of its own for a post, which no other's receiver can fill. Its further
+/// posts share these, since receivers that hang must leave descriptors for workers and callers.
+const SHARED_PLACES: usize = 512;
 /// An answer up to this size is read, so that its connection can be used again.
 const ANSWER_BYTES: usize = 64 * 1024;
 /// Under the 5 s after which Node's server closes an idle connection.
@@ -57,7 +57,7 @@ pub type EventJson = fn(&Event) -> String;
 
 pub struct Courier {
     http: LazyLock<Client<HttpsConnector<HttpConnector>, String>>,
-    places: Semaphore,
+    shared_places: Semaphore,
     event_json: EventJson,
 }
 
@@ -67,7 +67,8 @@ pub async fn run(coordinator: Coordinator, outbox: Outbox, mut mailbox: Mailbox<
         while mailbox.messages.try_recv().is_ok() {}
         match outbox.webhook_turn(mem::take(&mut last)).await {
             Ok(Turn::Given(receiver, progress)) => {
-                match coordinator.readers.courier.take_turn(&outbox, &receiver, progress).await {
+                let (courier, metrics) = (&coordinator.readers.courier, &coordinator.metrics);
+                match courier.take_turn(&outbox, &receiver, progress, metrics).await {
                     Ok(posted) => last = posted,
                     Err(_) => sleep(RETRY).await,
                 }
@@ -82,7 +83,8 @@ pub async fn run(coordinator: Coordinator, outbox: Outbox, mut mailbox: Mailbox<
 
 impl Courier {
     pub fn new(event_json: EventJson) -> Self {
-        Self { http: LazyLock::new(client), places: Semaphore::new(POSTS_IN_ALL), event_json }
+        let shared_places = Semaphore::new(SHARED_PLACES);
+        Self { http: LazyLock::new(client), shared_places, event_json }
     }
 
     async fn take_turn(
@@ -90,17 +92,27 @@ impl Courier {
         outbox: &Outbox,
         receiver: &Receiver,
         progress: Progress,
+        metrics: &Metrics,
     ) -> Result<Posted, StoreError> {
         let (account, until) = (outbox.account(), Instant::now() + STARTS_WITHIN);
         // Whatever goes beside an event that fails must go again.
         let was_failing = progress.problem.is_some();
         let most = if was_failing { 1 } else { EVENTS_IN_A_TURN };
         let page = outbox.events(After::Position(progress.taken), most).await?;
-        let post = |(position, event)| async move { (position, self.post(receiver, event).await) };
-        let in_time = stream::iter(page.events).take_while(|_| ready(Instant::now() < until));
-        let mut posts = in_time.map(post).buffered(POSTS_OF_AN_ACCOUNT);
+        let own_place = &Semaphore::new(1);
+        let post = |(position, event)| async move {
+            let _place = tokio::select! {
+                biased;
+                own = own_place.acquire() => own,
+                shared = self.shared_places.acquire() => shared,
+            };
+            (Instant::now() < until).then_some(())?;
+            Some((position, self.post(receiver, event).await))
+        };
+        let mut posts = stream::iter(page.events).map(post).buffered(POSTS_OF_AN_ACCOUNT);
         let mut posted = Posted::default();
-        while let Some((position, result)) = posts.next().await {
+        while let Some(Some((position, result))) = posts.next().await {
+            metrics.webhook_post(account, result.is_ok());
             match result {
                 Ok(()) => posted.taken = Some(position),
                 Err(problem) => {
@@ -119,7 +131,6 @@ impl Courier {
 
     /// A failure is told in words that hold nothing of the event or of the answer's body.
     async fn post(&self, receiver: &Receiver, event: Event) -> Result<(), String> {
-        let _place = self.places.acquire().await;
         let request = signed(receiver, &event.cursor, (self.event_json)(&event));
         let request = request.map_err(|error| format!("no request can be made: {error}"))?;
         let deadline = Instant::now() + TIMEOUT;
