@@ -100,6 +100,19 @@ async fn a_fault_names_its_field_and_queues_nothing() {
     {
         assert_eq!(http.get(&format!("/v1/jobs?{query}")).await.1["errors"][0]["field"], field);
     }
+    for (query, body, detail) in [
+        (
+            "?wait=10s",
+            r#"{"to": "+5511999990000"}"#,
+            "wait: must be from 0 to 3600 seconds, as in wait=10",
+        ),
+        ("", r#"{"to": "+5511999990000", "text": "a", "text": "b"}"#, "text: is given twice"),
+        ("", r#"{"to": "(11) 99999-0000", "text": "a"}"#, "pass `country`, as in country=BR"),
+    ] {
+        let problem = http.post(&format!("{MESSAGES}{query}"), body).await.1;
+        assert!(problem["detail"].as_str().unwrap().ends_with(detail), "{problem}");
+        assert!(!problem.to_string().contains("--"), "{problem}");
+    }
     for (query, body) in [("?btch=march", ""), ("", r#"{"btch": "march"}"#)] {
         assert_eq!(http.post(&format!("/v1/accounts/shop/pause{query}"), body).await.0, 400);
     }

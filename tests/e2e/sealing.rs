@@ -160,6 +160,11 @@ async fn the_sealing_key_is_rotated_one_worker_at_a_time_and_the_old_one_goes() 
     let stale = worker_with("a").await;
     let status = api.await_status("before", "has a problem", |it| !it.problems.is_empty()).await;
     assert!(status.problems[0].contains("lacks the sealing key"), "{status:?}");
+    let advice = fleet.run(&["accounts", "reseal"]).await.failure();
+    assert!(
+        advice.contains("3 tokens: after, before, during. Put the old sealing key"),
+        "{advice}"
+    );
     stale.stop().await;
     let _new = worker_with("b").await;
     for account in ["before", "during", "after"] {

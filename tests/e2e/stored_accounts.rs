@@ -71,6 +71,12 @@ async fn an_account_is_added_rotated_and_removed_over_http_while_another_sends_o
     assert_eq!((http.get(path).await.0, send("removed").await), (404, (false, Vec::new())));
     let jobs = http.get("/v1/jobs?account=clinic").await.1;
     assert_eq!(jobs["jobs"].as_array().unwrap().len(), 3);
+    let (status, refusal) = http.call("PUT", path, &new).await;
+    assert!(status == 409 && refusal.to_string().contains("with `revive`"), "{refusal}");
+    let mut revival = new.clone();
+    revival["revive"] = true.into();
+    assert_eq!(http.call("PUT", path, revival).await.0, 201);
+    assert_eq!(http.get("/v1/jobs?account=clinic").await.1, jobs);
     fleet.expect_once_each(103).await;
     // A busy machine can break a stream, and then the worker says so.
     let reopened = worker.log().matches("stream lost").count();
@@ -116,6 +122,16 @@ async fn removing_asks_about_open_jobs_and_a_purge_leaves_no_key_and_a_free_name
         let retried = fleet.run(&["jobs", "retry", &queued[0]]).await.failure();
         assert!(retried.contains("removed"), "{retried}");
         assert!(!keys().iter().any(|key| key.ends_with(":webhook")));
+
+        let mut cli = Launcher::clone(&fleet);
+        let again =
+            ["accounts", "add", name, "--provider=zapster", "--instance=i", "--token-env=T"];
+        cli.env("T", "next-customer");
+        for more in [&[][..], &["--replace"]] {
+            let refusal = cli.run(&[&again[..], more].concat()).await.failure();
+            assert!(refusal.contains("--purge") && refusal.contains("--revive"), "{refusal}");
+        }
+        cli.run(&[&again[..], &["--revive"]].concat()).await.success();
 
         assert!(!keys().is_empty());
         fleet.run(&["accounts", "remove", name, "--purge"]).await.success();

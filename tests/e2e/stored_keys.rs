@@ -41,6 +41,10 @@ async fn a_key_works_on_every_coordinator_at_once_and_revoking_it_ends_its_strea
     let app =
         json!({ "name": "app", "roles": ["enqueue"], "accounts": ["shop"], "in_config": false });
     assert_eq!((&listed["keys"][0], &listed["keys"][1]["in_config"]), (&app, &json!(true)));
+    let proxy = fleet.proxy().await;
+    for (key, in_config) in [(ROOT, true), (&key, false)] {
+        assert_eq!(proxy.http_api().with_key(key).get("/v1/key").await.1["in_config"], in_config);
+    }
     for (words, cause) in [
         (&["add", "app", "--role", "read"][..], "has this name"),
         (&["add", "root", "--role", "read"], "has this name"),
@@ -131,6 +135,7 @@ async fn a_key_loses_an_account_that_is_removed_and_does_not_get_the_next_of_its
     let removed = fleet.run(&["accounts", "remove", "clinic", "--json"]).await.json();
     assert_eq!(removed["revoked_keys"], json!(["alone"]));
 
+    fleet.run(&["accounts", "remove", "clinic", "--purge"]).await.success();
     add(&fleet, "clinic", "another-token").await;
     for (key, account, expected) in [
         (&alone, "clinic", Code::Unauthenticated),

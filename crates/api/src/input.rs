@@ -10,7 +10,7 @@ use serde::{Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::{sync::Semaphore, time::timeout};
 
-use crate::problem::Problem;
+use crate::{members, problem::Problem};
 
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 /// How long an upload may stall.
@@ -53,17 +53,23 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let bytes = bytes(request.into_body(), bounds::GRPC_BYTES).await?;
-        let Value::Object(members) = json(if bytes.is_empty() { b"{}" } else { &bytes })? else {
+        let text: &[u8] = if bytes.is_empty() { b"{}" } else { &bytes };
+        let Value::Object(given) = json(text)? else {
             return Err(Invalid::new("body", "must be a JSON object").into());
         };
-        Ok(Self(object(members)?))
+        members::refuse_repeats(without_mark(text))?;
+        Ok(Self(object(given)?))
     }
 }
 
 pub fn json(body: &[u8]) -> Result<Value, Invalid> {
     // A syntax error gives a place, and never the text there.
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
+    serde_json::from_slice(without_mark(body))
         .map_err(|error| Invalid::new("body", format!("is not JSON: {error}")))
+}
+
+fn without_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
 /// A whole body of up to `most` bytes.
@@ -134,9 +140,9 @@ fn without_the_value(said: &str) -> String {
         Some("u32" | "u64") => "must be a whole number".into(),
         Some("f64") => "must be a number".into(),
         Some(expected) => format!("must be {expected}"),
-        // The first is how a query's numbers fail.
+        // This is how a query's `limit` fails.
         None if said.starts_with("invalid ") || said.starts_with("number too") => {
-            "is not a number in range".into()
+            format!("must be a whole number, such as {}", bounds::PAGE)
         }
         None => said.into(),
     }

@@ -8,6 +8,7 @@ mod console;
 pub mod documents;
 mod guard;
 mod input;
+mod members;
 mod metrics;
 mod problem;
 mod relay;

@@ -54,7 +54,7 @@ impl Problem {
             title,
             status: status.as_u16(),
             code,
-            detail: detail.into(),
+            detail: with_fields(&detail.into()),
             errors: Vec::new(),
             rows: None,
         }
@@ -87,11 +87,30 @@ impl Problem {
     }
 }
 
+/// Messages that the CLI shares name its flags. Here `--to-column` is the field `to_column`.
+pub fn with_fields(message: &str) -> String {
+    let mut parts = message.split(" --");
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let end = part.find(|c: char| !c.is_ascii_lowercase() && c != '-').unwrap_or(part.len());
+        let (field, rest) = (part[..end].replace('-', "_"), &part[end..]);
+        text += &match rest.strip_prefix(' ') {
+            _ if field.is_empty() => format!(" --{rest}"),
+            Some(value) if text.ends_with("as in") => format!(" {field}={value}"),
+            _ => format!(" `{field}`{rest}"),
+        };
+    }
+    text
+}
+
 impl From<Invalid> for Problem {
     fn from(invalid: Invalid) -> Self {
         let problem = Self::new(StatusCode::BAD_REQUEST, "invalid", invalid.to_string());
         Self {
-            errors: vec![FieldFault { field: invalid.field, problem: invalid.problem }],
+            errors: vec![FieldFault {
+                field: invalid.field,
+                problem: with_fields(&invalid.problem),
+            }],
             ..problem
         }
     }
@@ -132,7 +151,8 @@ impl From<Status> for Problem {
         };
         let faults =
             answer.get_details_bad_request().into_iter().flat_map(|it| it.field_violations);
-        let errors = faults.map(|it| FieldFault { field: it.field, problem: it.description });
+        let errors =
+            faults.map(|it| FieldFault { field: it.field, problem: with_fields(&it.description) });
         Self { errors: errors.collect(), ..Self::new(status, code, answer.message()) }
     }
 }
@@ -150,5 +170,21 @@ impl IntoResponse for Problem {
         };
         response.headers_mut().extend(hint.map(|(name, it)| (name, HeaderValue::from_static(it))));
         response
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_become_fields() {
+        for (shared, own) in [
+            ("pass --country, as in --country BR", "pass `country`, as in country=BR"),
+            ("with --to-column and --text-column", "with `to_column` and `text_column`"),
+            (r#"the headings "--a" -- é"#, r#"the headings "--a" -- é"#),
+        ] {
+            assert_eq!(with_fields(shared), own);
+        }
     }
 }

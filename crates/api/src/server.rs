@@ -1,35 +1,20 @@
-//! Serves the routes over HTTP/1.1, with or without TLS.
+//! Serves the routes.
 
-use std::{pin::Pin, time::Duration};
+use std::time::Duration;
 
-use axum::Router;
-use hyper::server::conn::http1;
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
+use axum::{
+    Router,
+    response::{IntoResponse, Response},
 };
+use hyper::{Request, body::Incoming, service::Service};
+use hyper_util::service::TowerToHyperService;
 use ritmo_client::Client;
-use ritmo_listener::{Acceptor, Silence};
-use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
-    net::TcpListener,
-    time::timeout,
-};
-use tokio_rustls::TlsAcceptor;
-use tokio_util::{
-    sync::CancellationToken,
-    task::{TaskTracker, task_tracker::TaskTrackerToken},
-};
+use ritmo_listener::{HttpServer, Responder};
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{ApiSettings, RequestCounts, Shared, routes};
+use crate::{ApiSettings, RequestCounts, Shared, problem::Problem, routes};
 
-/// The limit on the head of a request.
-const HEAD_BYTES: usize = 64 * 1024;
-/// How long a connection may be idle. Clients close sooner, so their requests never cross our close.
-const IDLE: Duration = Duration::from_secs(120);
-const HANDSHAKE: Duration = Duration::from_secs(10);
-/// How long a refused upload is read and dropped, so that its caller gets to see the refusal.
-const LINGER: Duration = Duration::from_secs(10);
 /// How long a stop waits for the requests under way.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -51,42 +36,22 @@ pub async fn serve(
         stopping: stop.clone(),
     };
     let router = routes::router(shared, requests);
-    let mut listener = Acceptor::new(listener, "api", Silence::at_first(IDLE));
-    let connections = TaskTracker::new();
-    while let Some(socket) = stop.run_until_cancelled(listener.accept()).await {
-        let (router, stop, busy) = (router.clone(), stop.child_token(), connections.token());
-        match tls.clone() {
-            None => tokio::spawn(converse(socket, router, stop, busy)),
-            Some(tls) => tokio::spawn(async move {
-                let handshake = timeout(HANDSHAKE, TlsAcceptor::from(tls).accept(socket));
-                if let Some(Ok(Ok(secured))) = stop.run_until_cancelled(handshake).await {
-                    converse(secured, router, stop, busy).await;
-                }
-            }),
-        };
-    }
-    drop(listener);
+    let (connections, responder) = (TaskTracker::new(), || ApiResponder(router.clone()));
+    HttpServer::new(listener, "api", tls).serve(responder, &connections, &stop).await;
     connections.close();
     let _ = timeout(GRACE, connections.wait()).await;
 }
 
-async fn converse(
-    mut socket: impl AsyncRead + AsyncWrite + Unpin,
-    router: Router,
-    stop: CancellationToken,
-    busy: TaskTrackerToken,
-) {
-    let mut connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE)
-        .max_buf_size(HEAD_BYTES)
-        .serve_connection(TokioIo::new(&mut socket), TowerToHyperService::new(router));
-    if stop.run_until_cancelled(&mut connection).await.is_none() {
-        Pin::new(&mut connection).graceful_shutdown();
-        let _ = (&mut connection).await;
-    }
-    drop((connection, busy));
-    if socket.shutdown().await.is_ok() {
-        let _ = timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await;
+struct ApiResponder(Router);
+
+impl Responder for ApiResponder {
+    type Body = axum::body::Body;
+
+    async fn respond(&self, request: Request<Incoming>, admitted: bool) -> Response {
+        if !admitted {
+            return Problem::unavailable("the HTTP API has too many connections").into_response();
+        }
+        let routed = TowerToHyperService::new(self.0.clone()).call(request);
+        routed.await.into_response()
     }
 }

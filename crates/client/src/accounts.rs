@@ -29,6 +29,16 @@ impl Client {
         self.put(request(account, settings), token).await
     }
 
+    /// As [`Self::put_account`], and also brings a removed account back with its jobs and opt-outs.
+    pub async fn revive_account(
+        &self,
+        account: &str,
+        settings: AccountSettings,
+        token: &str,
+    ) -> Result<PutAccountResponse, Error> {
+        self.put(PutAccountRequest { revive: true, ..request(account, settings) }, token).await
+    }
+
     /// Gives a stored account a new token.
     pub async fn rotate_token(
         &self,

@@ -69,7 +69,9 @@ impl Fault {
         match self {
             Self::Invalid(_) => Code::InvalidArgument,
             Self::Denied(Denied::UnknownKey) => Code::Unauthenticated,
-            Self::Denied(Denied::Lacks(_) | Denied::Confined) => Code::PermissionDenied,
+            Self::Denied(Denied::Lacks(_) | Denied::Confined | Denied::FleetOnly) => {
+                Code::PermissionDenied
+            }
             Self::Wait { .. } | Self::Overloaded(_) | Self::BacklogFull(_) => {
                 Code::ResourceExhausted
             }

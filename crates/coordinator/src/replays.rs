@@ -11,10 +11,9 @@ impl Replays for Gate {
     /// It has no span, since one call carries the steps of many requests.
     async fn step(&self, request: Request<StepRequest>) -> Result<Response<StepResponse>, Status> {
         let caller = self.caller(request.metadata(), Need::Permits).await?;
-        let store = &caller.fleet()?.store;
         let steps = request.into_inner().steps;
         check(&steps).map_err(Fault::from)?;
-        Ok(Response::new(StepResponse { results: store.step_replays(&steps).await }))
+        Ok(Response::new(StepResponse { results: caller.step_replays(steps).await }))
     }
 }
 

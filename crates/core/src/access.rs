@@ -79,6 +79,8 @@ pub enum Denied {
     /// It reads the same whether or not what was asked for exists.
     #[error("the API key is confined to accounts, and this lies outside them")]
     Confined,
+    #[error("the API key is confined to accounts, and this needs one for all accounts")]
+    FleetOnly,
 }
 
 /// The SHA-256 of a key, which is all that is kept of it. Looking one up in a table can show in its
@@ -140,7 +142,7 @@ impl Rights {
         // What a confined key can list and change is only its own, so `enqueue` is enough for that.
         let roles: &[Role] = match (need, self.is_confined()) {
             (Need::Key, _) => return Ok(()),
-            (Need::Metrics | Need::Manage | Need::Diagnose, true) => return Err(Denied::Confined),
+            (Need::Metrics | Need::Manage | Need::Diagnose, true) => return Err(Denied::FleetOnly),
             (Need::Permits, _) => &[Role::Permits],
             (Need::Enqueue, _) | (Need::Edit, true) => &[Role::Enqueue],
             (Need::Follow, _) | (Need::Read, true) => &[Role::Enqueue, Role::Read],

@@ -4,10 +4,12 @@
 //! connections that stay silent, and while no descriptor is left it says so and waits.
 
 mod accepted;
+mod http;
 
 use std::{io, time::Duration};
 
 pub use accepted::{Accepted, Silence};
+pub use http::{HttpServer, Responder};
 use tokio::{
     net::TcpListener,
     time::{Instant, sleep},

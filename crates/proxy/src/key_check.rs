@@ -36,7 +36,7 @@ impl From<Denied> for KeyRefusal {
     fn from(denied: Denied) -> Self {
         let status = match denied {
             Denied::UnknownKey => StatusCode::UNAUTHORIZED,
-            Denied::Lacks(_) | Denied::Confined => StatusCode::FORBIDDEN,
+            Denied::Lacks(_) | Denied::Confined | Denied::FleetOnly => StatusCode::FORBIDDEN,
         };
         Self { status, message: denied.to_string() }
     }

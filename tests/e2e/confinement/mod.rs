@@ -7,14 +7,16 @@ use std::collections::BTreeMap;
 use interfaces::Interfaces;
 use ritmo_core::{BudgetId, Fingerprint, access::Denied};
 use ritmo_proto::{
-    CancelRequest, Filter, Hello, JobState, ListRequest, PauseRequest, RetryRequest, Selection,
-    Target, WorkRequest, target::Kind,
+    CancelRequest, Filter, Hello, JobState, ListRequest, PauseRequest, ReplayFinding, ReplayStep,
+    ReplayVerb, RetryRequest, Selection, StepRequest, Target, WorkRequest, target::Kind,
 };
 use ritmo_testkit::Redis;
 use tonic::Code;
 
 use crate::{
-    harness::{ACCOUNT, Api, Fleet, Server, TOKEN, ask, code, eventually, message, messages},
+    harness::{
+        ACCOUNT, Api, Fleet, Server, TOKEN, ask, code, eventually, message, messages, send_through,
+    },
     private_redis::url,
     stored_accounts::{add, seal_with},
 };
@@ -128,7 +130,8 @@ async fn no_operation_of_any_interface_gives_a_key_anything_of_another_account()
                 // The words must not tell an account that exists from one that does not.
                 let of_nobody =
                     call(&nobody, CONFINED).await.map_err(|it| it.replace("nobody", OTHER));
-                said.contains(&Denied::Confined.to_string()) && of_nobody == answer
+                let refusals = [Denied::Confined, Denied::FleetOnly];
+                refusals.iter().any(|it| said.contains(&it.to_string())) && of_nobody == answer
             }
             ("own", Ok(said)) => {
                 !shows_other(said) && call(&other, ROOT).await.is_ok_and(|it| shows_other(&it))
@@ -201,4 +204,39 @@ async fn a_confined_admin_pauses_its_own_budget_only_while_no_other_account_shar
     add(&fleet, OTHER, TOKEN).await;
     let target = Some(Target { kind: Some(Kind::Account(ACCOUNT.into())) });
     assert_eq!(code(own.admin().pause(PauseRequest { target }).await), Code::PermissionDenied);
+}
+
+#[tokio::test]
+async fn a_confined_key_is_told_that_even_its_own_webhook_needs_a_key_for_all_accounts() {
+    let mut fleet = fleet("admin");
+    let _coordinator = fleet.coordinator().await;
+    let said = fleet.with("client.api_key", CONFINED).run(&["webhooks", "show", ACCOUNT]).await;
+    assert!(said.failure().contains("needs one for all accounts"));
+}
+
+#[tokio::test]
+async fn a_proxy_with_a_confined_key_knows_retries_and_reaches_no_other_proxys_notes() {
+    let mut fleet = fleet("permits");
+    let (coordinator, _worker) = fleet.pair().await;
+    coordinator.api().with_key(ROOT).await_status(ACCOUNT, "is served", |it| it.workers == 1).await;
+    let proxy = Server::start(&fleet.with("client.api_key", CONFINED), "proxy").await;
+    for is_repeat in [false, true] {
+        let headers = [("ritmo-key", CONFINED), ("idempotency-key", "1")];
+        let answer = send_through(&proxy, TOKEN, "own", &headers).await;
+        assert_eq!(answer.status(), 200, "{}", answer.body());
+        assert_eq!(answer.headers().contains_key("ritmo-replayed"), is_repeat);
+    }
+
+    let claim = async |key: &str, holder| {
+        let (verb, token, name) = (ReplayVerb::Claim.into(), vec![1; 8], vec![2; 16]);
+        let step =
+            ReplayStep { verb, token, name, content: vec![3; 16], holder, ..Default::default() };
+        let request = &StepRequest { steps: vec![step] };
+        let client =
+            ritmo_client::Client::builder([coordinator.url()]).api_key(key).build().unwrap();
+        let found = client.replays(|mut it| async move { it.step(request.clone()).await }).await;
+        found.unwrap().into_inner().results[0].finding()
+    };
+    let found = [claim(ROOT, 1).await, claim(CONFINED, 2).await, claim(ROOT, 3).await];
+    assert_eq!(found, [ReplayFinding::New, ReplayFinding::New, ReplayFinding::UnderWay]);
 }

@@ -91,6 +91,8 @@ pub(crate) struct NewAccount {
     /// A random gap between bulk messages.
     #[schema(examples("30s..60s"))]
     pub bulk_gap: Option<String>,
+    /// Brings back an account that was removed without a purge, with its jobs and opt-outs.
+    pub revive: Option<bool>,
 }
 
 #[derive(Default, Deserialize, IntoParams)]

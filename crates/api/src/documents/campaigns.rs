@@ -110,7 +110,7 @@ impl From<&Faults> for FaultsDocument {
             row: fault.row,
             cell: fault.cell(),
             field: fault.cause.field.clone(),
-            problem: fault.cause.problem.clone(),
+            problem: crate::problem::with_fields(&fault.cause.problem),
         };
         Self { faults: faults.listed.iter().map(one).collect(), fault_count: faults.count }
     }

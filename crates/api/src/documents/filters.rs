@@ -19,58 +19,89 @@ pub fn past(text: &str) -> Result<Timestamp, &'static str> {
     Ok(time.max(SystemTime::UNIX_EPOCH).into())
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct JobQuery {
-    /// Of this account.
-    account: Option<String>,
-    /// In this state.
-    #[param(inline)]
-    state: Option<StateWord>,
-    /// With this label.
-    batch: Option<String>,
-    /// To this number or group.
-    to: Option<String>,
-    /// Where a number without a + is from: `BR` or `55`.
-    country: Option<String>,
-    /// With this key.
-    key: Option<String>,
-    /// For which the provider gave this message id.
-    message_id: Option<String>,
-    /// Queued at this time or later: a time with its zone, or how long ago, as in `2d`.
-    since: Option<String>,
-    /// Queued before this time, written the same way.
-    until: Option<String>,
-    /// Lists by account, and then oldest first. The default is newest first.
-    oldest_first: Option<bool>,
-    /// The most jobs on the page. The default is 50.
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
-    /// The `next_page_token` of the page before.
-    page_token: Option<String>,
+/// Defines a struct with the filter's fields beside its own. `serde(flatten)` would let unknown ones in.
+macro_rules! with_filter {
+    ($(#[$($attribute:tt)*])* struct $name:ident { $($own:tt)* }) => {
+        $(#[$($attribute)*])*
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(crate) struct $name {
+            /// Of this account.
+            account: Option<String>,
+            /// In this state.
+            state: Option<StateWord>,
+            /// With this label.
+            batch: Option<String>,
+            /// To this number or group.
+            to: Option<String>,
+            /// Where a number without a + is from: `BR` or `55`.
+            country: Option<String>,
+            /// With this key.
+            key: Option<String>,
+            /// For which the provider gave this message id.
+            message_id: Option<String>,
+            /// Queued at this time or later: a time with its zone, or how long ago, as in `2d`.
+            since: Option<String>,
+            /// Queued before this time, written the same way.
+            until: Option<String>,
+            $($own)*
+        }
+
+        impl $name {
+            fn filter(&self) -> Result<Filter, Invalid> {
+                Ok(Filter {
+                    account: text("account", &self.account)?,
+                    state: self.state.map_or(0, |word| word.0.into()),
+                    batch: text("batch", &self.batch)?,
+                    to: recipient(&self.to, &self.country)?,
+                    key: text("key", &self.key)?,
+                    message_id: text("message_id", &self.message_id)?,
+                    since: time("since", &self.since)?,
+                    until: time("until", &self.until)?,
+                })
+            }
+        }
+    };
+}
+
+/// An empty value is refused, since it would match every job.
+fn text(field: &str, value: &Option<String>) -> Result<String, Invalid> {
+    match value.as_deref() {
+        Some("") => Err(Invalid::new(field, "is empty")),
+        value => Ok(value.unwrap_or_default().into()),
+    }
+}
+
+fn time(field: &str, value: &Option<String>) -> Result<Option<Timestamp>, Invalid> {
+    value.as_deref().map(past).transpose().map_err(|problem| Invalid::new(field, problem))
+}
+
+fn recipient(to: &Option<String>, country: &Option<String>) -> Result<String, Invalid> {
+    let country = country.as_deref().map(str::parse::<Country>).transpose();
+    let country = country.map_err(|problem| Invalid::new("country", problem))?;
+    to.as_ref().map_or(Ok(String::new()), |to| ritmo_files::recipient(to, country.as_ref()))
+}
+
+with_filter! {
+    #[derive(IntoParams)]
+    #[into_params(parameter_in = Query)]
+    struct JobQuery {
+        /// Lists by account, and then oldest first. The default is newest first.
+        oldest_first: Option<bool>,
+        /// The most jobs on the page. The default is 50.
+        #[param(minimum = 1, maximum = 1000)]
+        limit: Option<u32>,
+        /// The `next_page_token` of the page before.
+        page_token: Option<String>,
+    }
 }
 
 impl TryFrom<JobQuery> for ListRequest {
     type Error = Invalid;
 
     fn try_from(query: JobQuery) -> Result<Self, Invalid> {
-        let JobQuery { account, state, batch, to, country, key, message_id, since, until, .. } =
-            query;
-        let jobs = JobSelection {
-            ids: None,
-            account,
-            state,
-            batch,
-            to,
-            country,
-            key,
-            message_id,
-            since,
-            until,
-        };
         Ok(Self {
-            filter: Some(jobs.filter()?),
+            filter: Some(query.filter()?),
             page_size: input::page_size(query.limit)?,
             page_token: query.page_token.unwrap_or_default(),
             newest_first: query.oldest_first != Some(true),
@@ -78,55 +109,12 @@ impl TryFrom<JobQuery> for ListRequest {
     }
 }
 
-/// Jobs by id, or else by a filter of at least one field.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct JobSelection {
-    /// Up to 1,000. An unknown id changes nothing.
-    ids: Option<Vec<String>>,
-    /// Of this account.
-    account: Option<String>,
-    /// In this state.
-    state: Option<StateWord>,
-    /// With this label.
-    batch: Option<String>,
-    /// To this number or group.
-    to: Option<String>,
-    /// Where a number without a + is from: `BR` or `55`.
-    country: Option<String>,
-    /// With this key.
-    key: Option<String>,
-    /// For which the provider gave this message id.
-    message_id: Option<String>,
-    /// Queued at this time or later: a time with its zone, or how long ago, as in `2d`.
-    since: Option<String>,
-    /// Queued before this time, written the same way.
-    until: Option<String>,
-}
-
-impl JobSelection {
-    /// An empty value is refused, since it would match every job.
-    fn filter(self) -> Result<Filter, Invalid> {
-        let text = |field, value: Option<String>| match value {
-            Some(value) if value.is_empty() => Err(Invalid::new(field, "is empty")),
-            value => Ok(value.unwrap_or_default()),
-        };
-        let time = |field, value: Option<String>| {
-            value.as_deref().map(past).transpose().map_err(|problem| Invalid::new(field, problem))
-        };
-        let country = self.country.as_deref().map(str::parse::<Country>).transpose();
-        let country = country.map_err(|problem| Invalid::new("country", problem))?;
-        let to = self.to.map(|to| ritmo_files::recipient(&to, country.as_ref())).transpose()?;
-        Ok(Filter {
-            account: text("account", self.account)?,
-            state: self.state.map_or(0, |word| word.0.into()),
-            batch: text("batch", self.batch)?,
-            to: to.unwrap_or_default(),
-            key: text("key", self.key)?,
-            message_id: text("message_id", self.message_id)?,
-            since: time("since", self.since)?,
-            until: time("until", self.until)?,
-        })
+with_filter! {
+    /// Jobs by id, or else by a filter of at least one field.
+    #[derive(ToSchema)]
+    struct JobSelection {
+        /// Up to 1,000. An unknown id changes nothing.
+        ids: Option<Vec<String>>,
     }
 }
 

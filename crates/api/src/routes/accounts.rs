@@ -42,7 +42,8 @@ async fn list_accounts(
 
 /// Stores an account, or replaces a stored one
 ///
-/// Its jobs and orders stay. An account that a config names gives 409.
+/// Its jobs and orders stay. An account that a config names gives 409, and so does the name of a
+/// removed one until it is purged or revived.
 #[utoipa::path(put, path = "/v1/accounts/{account}", tag = "accounts",
     params(("account" = String, Path)), request_body = NewAccount,
     responses((status = 201, body = AccountDocument, description = "It is new, and takes messages."),
@@ -52,14 +53,18 @@ async fn put_account(
     Path(account): Path<String>,
     Body(new): Body<NewAccount>,
 ) -> Result<(StatusCode, Json<AccountDocument>), Problem> {
-    let NewAccount { provider, instance, token, budget, bulk_gap } = new;
+    let NewAccount { provider, instance, token, budget, bulk_gap, revive } = new;
+    let revive = revive == Some(true);
     let put = match (provider, [instance, budget, bulk_gap]) {
-        (None, [None, None, None]) => relay.rotate_token(&account, &token).await?,
+        (None, [None, None, None]) if !revive => relay.rotate_token(&account, &token).await?,
         (None, _) => return Err(Invalid::new("provider", "is missing").into()),
         (Some(provider), rest) => {
             let [instance, budget, bulk_gap] = rest.map(Option::unwrap_or_default);
             let settings = AccountSettings { provider, instance, budget, bulk_gap };
-            relay.put_account(&account, settings, &token).await?
+            match revive {
+                true => relay.revive_account(&account, settings, &token).await?,
+                false => relay.put_account(&account, settings, &token).await?,
+            }
         }
     };
     let status = if put.created { StatusCode::CREATED } else { StatusCode::OK };

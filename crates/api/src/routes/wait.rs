@@ -14,14 +14,16 @@ use crate::Shared;
 #[into_params(parameter_in = Query)]
 pub struct WaitQuery {
     /// Waits up to so many seconds, until nothing is queued or sending any more.
-    #[param(minimum = 0, maximum = 3600, nullable = false)]
-    wait: Option<f64>,
+    #[param(value_type = Option<f64>, minimum = 0, maximum = 3600, nullable = false)]
+    wait: Option<String>,
 }
 
 impl WaitQuery {
     pub fn deadline(&self) -> Result<Option<Instant>, Invalid> {
-        let wait = self.wait.map(|seconds| bounds::seconds("wait", seconds, bounds::LONGEST_WAIT));
-        Ok(wait.transpose()?.map(|wait| Instant::now() + wait))
+        let Some(text) = &self.wait else { return Ok(None) };
+        let wait = bounds::seconds("wait", text.parse().unwrap_or(f64::NAN), bounds::LONGEST_WAIT);
+        let wait = wait.map_err(|it| Invalid::new("wait", it.problem + ", as in wait=10"))?;
+        Ok(Some(Instant::now() + wait))
     }
 }
 

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use ritmo_core::{
-    BudgetId,
+    BudgetId, Fingerprint,
     access::{Denied, Need, Rights},
     bounds,
 };
-use ritmo_proto::{Budget, BudgetStatus, Hello};
+use ritmo_proto::{Budget, BudgetStatus, Hello, ReplayResult, ReplayStep};
 use ritmo_store::{StoreError, outbox::Outbox, registry::Workers};
 
 use crate::{
@@ -44,7 +44,11 @@ impl Caller {
 
     /// Everything, for a key that is not confined.
     pub fn fleet(&self) -> Result<&Coordinator, Fault> {
-        if self.rights.is_confined() { Err(Denied::Confined.into()) } else { Ok(&self.coordinator) }
+        if self.rights.is_confined() {
+            Err(Denied::FleetOnly.into())
+        } else {
+            Ok(&self.coordinator)
+        }
     }
 
     /// An account that need not exist, such as the one that a job's id names.
@@ -144,6 +148,17 @@ impl Caller {
     /// A budget's provider, which comes from config and is no account's own.
     pub fn provider(&self, budget: &BudgetId) -> Result<&ritmo_core::Provider, Fault> {
         Ok(self.coordinator.directory.provider(budget)?)
+    }
+
+    /// A proxy's notes of its sends. Those of a confined key lie apart from all others, and share the
+    /// room of one token, since nothing shows whose token a step is for.
+    pub async fn step_replays(&self, mut steps: Vec<ReplayStep>) -> Vec<ReplayResult> {
+        if let Some(accounts) = &self.rights.accounts {
+            let names = String::from_iter(accounts.iter().flat_map(|name| [name.as_str(), "\n"]));
+            let own = Fingerprint::of(names).bytes();
+            steps.iter_mut().for_each(|step| step.token = own[..step.token.len()].to_vec());
+        }
+        self.coordinator.store.step_replays(&steps).await
     }
 
     /// It takes no ask and no report without the pacing that only `budget` and `pacing` give.

@@ -51,7 +51,10 @@ impl ApiKeys for Gate {
             caller.budgets_loaded().await?;
             caller.budget(budget)?;
         }
-        Ok(Response::new(VerifyKeyResponse { key: Some(caller.rights().into()) }))
+        let in_config =
+            caller.coordinator.keyring.configured.iter().any(|it| it == caller.rights());
+        let key = ApiKey { in_config, ..caller.rights().into() };
+        Ok(Response::new(VerifyKeyResponse { key: Some(key) }))
     }
 }
 

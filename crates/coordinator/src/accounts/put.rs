@@ -11,7 +11,8 @@ use crate::{access::Caller, fault::Fault};
 const SEAL_BYTES: usize = 48;
 
 pub async fn put(caller: Caller, request: PutAccountRequest) -> Result<PutAccountResponse, Fault> {
-    let PutAccountRequest { account: name, settings, token, only_new, only_token } = request;
+    let PutAccountRequest { account: name, settings, token, only_new, only_token, revive } =
+        request;
     let (coordinator, outbox) = (caller.fleet()?, caller.allow(&name)?.outbox());
     let directory = &coordinator.directory;
     let mut settings = settings.unwrap_or_default();
@@ -38,10 +39,19 @@ pub async fn put(caller: Caller, request: PutAccountRequest) -> Result<PutAccoun
         outbox.begin().await?;
     }
     let put = directory.decide(|draft| {
-        if draft.account(&name).is_some_and(|old| old.origin == Origin::Purging) {
-            let problem =
-                format!("`{name}` is being purged; if that was cut short, purge it again");
-            return Err(Fault::Unmet(problem));
+        match draft.account(&name).map(|old| &old.origin) {
+            Some(Origin::Purging) => {
+                let problem =
+                    format!("`{name}` is being purged; if that was cut short, purge it again");
+                return Err(Fault::Unmet(problem));
+            }
+            Some(Origin::Removed) if !revive && !only_token => {
+                return Err(Fault::Unmet(format!(
+                    "`{name}` was removed, and its jobs and opt-outs are still there. For another \
+                     customer, first remove it with --purge. For the same one, add it with --revive"
+                )));
+            }
+            _ => {}
         }
         let old = draft.account(&name).filter(|old| old.stored().is_some());
         let is_repeat = old.and_then(Account::stored).is_some_and(|old| old.token == token);

@@ -34,8 +34,7 @@ pub async fn remove(
     if open > 0 && !(cancel || purge || account.is_removed()) {
         return Err(Fault::Unmet(format!(
             "the account `{name}` has {open} job(s) still to send. Wait for them, or say what \
-             becomes of them: --cancel (?cancel=true) keeps them to be read, and --purge \
-             (?purge=true) deletes all its data"
+             becomes of them: --cancel keeps them to be read, and --purge deletes all its data"
         )));
     }
 

@@ -18,12 +18,15 @@ use super::{
     words::{self, Table},
 };
 
+/// How many accounts an error names.
+const NAMES_SHOWN: usize = 5;
+
 #[derive(clap::Subcommand)]
 pub enum AccountsCommand {
     /// Store an account, which then takes messages at once
     Add {
         name: String,
-        /// zapster, wappfy, or another provider of the fleet's config
+        /// zapster, wappfy, meta, evolution, waha, or another provider of the fleet's config
         #[arg(long)]
         provider: String,
         /// The WhatsApp instance that sends
@@ -40,6 +43,9 @@ pub enum AccountsCommand {
         /// Replace the stored account of this name, if there is one, and keep its jobs
         #[arg(long)]
         replace: bool,
+        /// Bring back an account that was removed without --purge, with its jobs and opt-outs
+        #[arg(long)]
+        revive: bool,
     },
     /// List the accounts, without their tokens
     List,
@@ -96,11 +102,14 @@ pub(super) fn token_in(variable: &str) -> Result<SecretString> {
 impl AccountsCommand {
     pub async fn run(self, client: &Client, out: &Output) -> Result<ExitCode> {
         match self {
-            Self::Add { name, provider, instance, token, budget, bulk_gap, replace } => {
+            Self::Add { name, provider, instance, token, budget, bulk_gap, replace, revive } => {
                 let [budget, bulk_gap] = [budget, bulk_gap].map(Option::unwrap_or_default);
                 let settings = AccountSettings { provider, instance, budget, bulk_gap };
                 let token = token.read()?;
                 let put = match replace {
+                    _ if revive => {
+                        client.revive_account(&name, settings, token.expose_secret()).await?
+                    }
                     true => client.put_account(&name, settings, token.expose_secret()).await?,
                     false => client.add_account(&name, settings, token.expose_secret()).await?,
                 };
@@ -177,11 +186,18 @@ async fn reseal(client: &Client, out: &Output) -> Result<()> {
     let done =
         client.accounts(|mut it| async move { it.reseal_tokens(ResealTokensRequest {}).await });
     let done = done.await?.into_inner();
-    let (tokens, left) = (words::count(done.resealed, "token"), done.left.join(", "));
+    let (tokens, left) = (words::count(done.resealed, "token"), done.left.clone());
     let rest = if left.is_empty() { " The workers need only their first key now." } else { "" };
     out.result(&Resealed::from(done), format!("Sealed {tokens} anew.{rest}"))?;
     if !left.is_empty() {
-        bail!("the worker cannot open the tokens of {left}; `ritmo accounts rotate` replaces one");
+        let named = words::inert(&left[..left.len().min(NAMES_SHOWN)].join(", "));
+        let more = if left.len() > NAMES_SHOWN { " and more, which --json lists" } else { "" };
+        bail!(
+            "the worker cannot open {}: {named}{more}. Put the old sealing key back below the new \
+             one, restart the workers, and run this again. If that key is lost, \
+             `ritmo accounts rotate` replaces each token",
+            words::count(left.len() as u64, "token")
+        );
     }
     Ok(())
 }

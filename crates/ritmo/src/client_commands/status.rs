@@ -114,7 +114,7 @@ pub fn obstacle(status: &AccountStatus) -> Option<String> {
 
 fn overview(StatusResponse { accounts, totals, .. }: &StatusResponse) -> String {
     if accounts.is_empty() {
-        return "No accounts. Add [accounts.NAME] to the config to send through the outbox.\n\
+        return "No accounts. Add one with `ritmo accounts add` to send through the outbox.\n\
                 To see the proxy's traffic: ritmo status --budgets"
             .into();
     }

@@ -23,10 +23,13 @@ impl Outbox {
 
     /// Deletes every key of the outbox, durably. It looks at all the keys of the outbox's primary.
     pub async fn purge(&self) -> Result<(), StoreError> {
+        // An upgrade leaves a key of format 1 behind for a day, in the same slot.
+        let name = self.key.trim_start_matches("ritmo:");
+        let starts = ["ritmo:", "ritmo:v1:"].map(|format| format!("{format}{name}"));
+        let is_own = |key: &Vec<u8>| starts.iter().any(|start| key.starts_with(start.as_bytes()));
         let special = |c: char| matches!(c, '*' | '?' | '[' | ']' | '\\').then_some('\\');
-        let pattern =
-            String::from_iter(self.key.chars().flat_map(|c| special(c).into_iter().chain([c])));
-        let pattern = pattern + "*";
+        let name = String::from_iter(name.chars().flat_map(|c| special(c).into_iter().chain([c])));
+        let pattern = format!("ritmo:*{name}*");
         loop {
             // Any script upgrades an older format, and is refused while the slot is on two nodes.
             self.counts("").await?;
@@ -37,7 +40,8 @@ impl Outbox {
             loop {
                 let mut scan = redis::cmd("SCAN");
                 scan.arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(KEYS_AT_ONCE);
-                let (next, keys): (u64, Vec<Vec<u8>>) = primary.command(&scan).await?;
+                let (next, mut keys): (u64, Vec<Vec<u8>>) = primary.command(&scan).await?;
+                keys.retain(is_own);
                 if !keys.is_empty() {
                     primary.command::<()>(redis::cmd("UNLINK").arg(keys)).await?;
                 }

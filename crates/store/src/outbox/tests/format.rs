@@ -68,6 +68,18 @@ async fn an_upgrade_that_is_killed_after_any_call_keeps_every_job_and_each_perso
 }
 
 #[tokio::test]
+async fn a_purge_leaves_no_key_of_either_format() {
+    let redis = Redis::with(&[]);
+    redis.load(include_bytes!("format-1.rdb"));
+    test_clock::store(&redis).upgrade().await.unwrap();
+    let outbox = test_clock::store(&redis).outbox("shop");
+    outbox.counts("").await.unwrap();
+    assert!(redis.query::<bool>(&["EXISTS", "ritmo:v1:outbox:{shop}"]).unwrap());
+    outbox.purge().await.unwrap();
+    assert_eq!(redis.query::<Vec<String>>(&["KEYS", "*outbox*"]).unwrap(), [""; 0]);
+}
+
+#[tokio::test]
 async fn one_persons_two_numbers_in_format_1_become_one_line_and_are_still_found() {
     let redis = Redis::with(&[]);
     redis.load(include_bytes!("format-1-spellings.rdb"));
