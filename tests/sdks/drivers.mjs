@@ -16,6 +16,7 @@ import { binaries, python, pythonEnv } from '../../bench/lib/rig.mjs'
 
 const node = [process.execPath, join(import.meta.dirname, 'driver.mjs')]
 const py = [python, join(import.meta.dirname, 'driver.py')]
+const rust = join(binaries, 'ritmo-sdk-driver')
 
 /** `lacks` names the scenarios' needs that a wrapper cannot meet, each of which docs/sdks.md states. */
 export const drivers = {
@@ -24,8 +25,8 @@ export const drivers = {
   'Python, httpx': { command: [...py, 'httpx'], lacks: ['cancelling'] },
   'Python, requests': { command: [...py, 'requests'], lacks: ['cancelling', 'outbox'] },
   'Python, asyncio': { command: [...py, 'asyncio'], lacks: [] },
-  // The e2e tests follow its traces, through the proxy and the worker.
-  Rust: { command: [join(binaries, 'ritmo-sdk-driver')], lacks: ['the write', 'the body', 'OpenTelemetry'] },
+  'Rust, permits': { command: [rust, 'permits'], lacks: [] },
+  'Rust, layer': { command: [rust, 'layer'], lacks: ['the write', 'outbox'] },
 }
 
 export class Driver {

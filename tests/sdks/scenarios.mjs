@@ -24,13 +24,25 @@ export const scenarios = [
     assert(second - first >= 1 && !third, `${[first, second, third]}`)
   }),
 
-  scenario('so is a refusal that only its body explains', 'the body', async ({ call, provider }) => {
+  scenario('so is a refusal that only its body explains', '', async ({ call, provider }) => {
     assert.deepEqual(await call('once400', { provider: 'meta', instance: '1' }), SENT)
     assert.deepEqual(await call('once200', { provider: 'chats' }), SENT)
-    assert.deepEqual(['once400', 'once200'].map((text) => provider.arrivals(text).length), [2, 2])
+    for (const [first, second, third] of ['once400', 'once200'].map((text) => provider.arrivals(text))) {
+      assert(second - first >= 0.4 && !third, `${[first, second, third]}`)
+    }
   }),
 
-  scenario('a full scope holds back only its own requests', 'the body', async ({ call }) => {
+  scenario('and a 429 whose body breaks off', '', async ({ call, provider }) => {
+    assert.deepEqual(await call('cut429'), SENT)
+    const [first, second] = provider.arrivals('cut429')
+    assert(second - first >= 1, `${[first, second]}`)
+  }),
+
+  scenario('a header that can hold a token never reaches the coordinator, even for a rule', '', async ({ call }) => {
+    assert.deepEqual(await call('secret', { provider: 'chats' }), { status: 400, body: 'see there' })
+  }),
+
+  scenario('a full scope holds back only its own requests', '', async ({ call }) => {
     const chat = (text) => call(text, { provider: 'chats', scoped: true })
     assert.deepEqual([await chat('ana'), (await chat('ana')).error, await chat('bia')], [SENT, 'RefusedError', SENT])
   }),
@@ -73,7 +85,7 @@ export const scenarios = [
     assert.equal(provider.arrivals('abandoned').length, 0)
   }),
 
-  scenario("the caller's trace goes on at the coordinator", 'OpenTelemetry', async ({ call, driver, provider }) => {
+  scenario("the caller's trace goes on at the coordinator", '', async ({ call, driver, provider }) => {
     const [paced, queued] = ['a1', 'b2'].map((digits) => digits.repeat(16))
     await call('traced', { trace_id: paced })
     await driver.run('send', { ...message('traced'), account: 'a1', trace_id: queued })

@@ -1,8 +1,13 @@
 // `make test-sdks`: every scenario against every SDK, each on a fleet of its own.
+import { execFile } from 'node:child_process'
+import { join } from 'node:path'
 import { test } from 'node:test'
+import { promisify } from 'node:util'
+import { Ritmo } from 'ritmo'
 import { Fleet } from '../../bench/lib/fleet.mjs'
-import { Rig } from '../../bench/lib/rig.mjs'
+import { python, pythonEnv, Rig } from '../../bench/lib/rig.mjs'
 import { Driver, drivers } from './drivers.mjs'
+import { nodeCases } from './node-cases.mjs'
 import { certificate, Provider } from './provider.mjs'
 import { outages, scenarios } from './scenarios.mjs'
 
@@ -17,7 +22,10 @@ limits = ["1/3s"]
 [providers.chats]
 limits = ["10/1s"]
 scopes.chat = { key = "body:/chat", limits = ["1/1h"] }
-answers = [{ status = [200], pointer = "/status", equals = ["1"], means = "throttled" }]
+answers = [
+  { status = [200], pointer = "/status", equals = ["1"], means = "throttled" },
+  { status = [400], header = "location", contains = ["secret"], means = "throttled" },
+]
 `
 
 /** Two coordinators and a worker, and a third coordinator with TLS and a key. */
@@ -43,11 +51,24 @@ async function startFleet(rig, provider, tls) {
   return { fleet, guarded: { urls: `https://localhost:${new URL(url).port}`, api_key: API_KEY, ca: tls.cert } }
 }
 
-async function runAll(t, rig, { command, lacks }) {
+const onStage = (t, run) => Rig.run(async (rig) => {
   const [provider, tls] = [new Provider(), certificate(rig.dir)]
   await provider.start()
   t.after(() => provider.stop())
-  const { fleet, guarded } = await startFleet(rig, provider, tls)
+  await run({ provider, tls, ...(await startFleet(rig, provider, tls)) })
+})
+
+async function runCases(t, { provider, fleet }) {
+  const ritmo = new Ritmo({ urls: fleet.urls })
+  for (const [name, run] of Object.entries(nodeCases)) {
+    await t.test(`Node: ${name}`, { timeout: 90_000 }, () => run({ ritmo, provider, pacing: { provider: 'zapster', token: name } }))
+  }
+  await ritmo.close()
+  const env = { ...pythonEnv, RITMO_COORDINATOR__URLS: fleet.urls, PROVIDER_URL: provider.url }
+  await t.test('Python', () => promisify(execFile)(python, [join(import.meta.dirname, 'python_cases.py')], { env, timeout: 180_000 }))
+}
+
+async function runAll(t, { provider, tls, fleet, guarded }, { command, lacks }) {
   const driver = new Driver(command, fleet.urls, tls.certFile)
   t.after(() => driver.child.kill('SIGKILL'))
   const play = ({ name, need, run }) => lacks.includes(need) || t.test(name, { timeout: 90_000 }, () => {
@@ -58,5 +79,8 @@ async function runAll(t, rig, { command, lacks }) {
   for (const outage of outages) await play(outage)
 }
 
-test('the SDKs', { concurrency: 3 }, (all) => Promise.all(Object.entries(drivers).map(([name, driver]) =>
-  all.test(name, { concurrency: true }, (t) => Rig.run((rig) => runAll(t, rig, driver))))))
+test('the SDKs', { concurrency: 4 }, (all) => Promise.all([
+  ...Object.entries(drivers).map(([name, driver]) =>
+    all.test(name, { concurrency: true }, (t) => onStage(t, (stage) => runAll(t, stage, driver)))),
+  all.test("each language's own cases", { concurrency: 1 }, (t) => onStage(t, (stage) => runCases(t, stage))),
+]))

@@ -1,17 +1,19 @@
 //! Does what the scenarios ask with the Rust SDK. `../drivers.mjs` describes the commands.
+//!
+//! Usage: `ritmo-sdk-driver layer|permits`
 
-use std::time::Duration;
+mod calls;
 
-use http::Request;
-use http_body_util::BodyExt;
-use hyper_util::{client::legacy, rt::TokioExecutor};
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::trace::SdkTracerProvider;
 use ritmo_client::{
-    Budget, Certificate, Client, ClientTlsConfig, Error, Message, PaceLayer,
-    proto::watch_response::Update,
+    Certificate, Client, ClientTlsConfig, Error, Message, proto::watch_response::Update,
 };
 use serde_json::{Value, json};
 use tonic::Code;
-use tower::{BoxError, Layer, ServiceExt};
+use tower::BoxError;
+use tracing::Instrument;
+use tracing_subscriber::layer::SubscriberExt;
 
 fn text(ask: &Value, field: &str) -> String {
     ask[field].as_str().unwrap_or_default().into()
@@ -25,33 +27,10 @@ fn client(ask: &Value) -> Result<Client, Error> {
     builder.build()
 }
 
-/// The layer returns a 429, and its docs put the retry outside it.
-async fn call(ritmo: Client, ask: &Value) -> Result<Value, BoxError> {
-    let seconds = |field: &str| Duration::from_secs_f64(ask[field].as_f64().unwrap_or(600.0));
-    let budget = Budget::token(text(ask, "provider"), text(ask, "token"));
-    let http = legacy::Client::builder(TokioExecutor::new()).build_http();
-    let paced = PaceLayer::new(ritmo, budget).max_wait(seconds("max_wait")).layer(http);
-    let mut answer = None;
-    loop {
-        let request = Request::post(text(ask, "url")).body(text(ask, "text"))?;
-        let response = tokio::time::timeout(seconds("leave_after"), paced.clone().oneshot(request));
-        let (head, body) = match response.await? {
-            Ok(response) => response.into_parts(),
-            Err(error) => return answer.ok_or(error),
-        };
-        let body = String::from_utf8(body.collect().await?.to_bytes().into())?;
-        let shown = json!({ "status": head.status.as_u16(), "body": body });
-        if head.status != 429 {
-            return Ok(shown);
-        }
-        answer = Some(shown);
-    }
-}
-
 async fn run(shared: Client, ask: &Value) -> Result<Value, BoxError> {
     let ritmo = if ask["urls"].is_string() { client(ask)? } else { shared };
     match ask["command"].as_str() {
-        Some("call") => call(ritmo, ask).await,
+        Some("call") => calls::call(ritmo, ask).await,
         Some("send") => {
             let [to, text, key, account] = ["to", "text", "key", "account"].map(|it| text(ask, it));
             let message = Message { to, text, key, ..Message::default() };
@@ -100,11 +79,18 @@ fn shown(error: &BoxError) -> Value {
 
 #[tokio::main(worker_threads = 1)]
 async fn main() -> Result<(), BoxError> {
+    let spans = tracing_opentelemetry::layer().with_tracer(SdkTracerProvider::default().tracer(""));
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(spans))?;
     let shared = Client::new(std::env::var("RITMO_COORDINATOR__URLS")?.split(','))?;
     for line in std::io::stdin().lines() {
         let (ask, shared): (Value, _) = (serde_json::from_str(&line?)?, shared.clone());
         tokio::spawn(async move {
-            let mut result = run(shared, &ask).await.unwrap_or_else(|error| shown(&error));
+            let span = tracing::info_span!("command");
+            let parent = format!("00-{}-{}-01", text(&ask, "trace_id"), "1".repeat(16));
+            ritmo_core::trace::set_parent(&span, &parent);
+            let span = if ask["trace_id"].is_string() { span } else { tracing::Span::none() };
+            let mut result =
+                run(shared, &ask).instrument(span).await.unwrap_or_else(|error| shown(&error));
             result["id"] = ask["id"].clone();
             println!("{result}");
         });
