@@ -103,9 +103,9 @@ impl Caller {
     }
 
     /// Gives their history to those of the budgets that the key may spend.
-    pub async fn add_history(&self, mut budgets: Vec<&mut BudgetStatus>) -> Result<(), StoreError> {
+    pub async fn add_history(&self, mut budgets: Vec<&mut BudgetStatus>) {
         budgets.retain(|budget| budget.id.parse().is_ok_and(|id| self.may_spend(&id)));
-        self.coordinator.history.fill(&self.coordinator.store, budgets).await
+        self.coordinator.history.fill(&self.coordinator.store, budgets).await;
     }
 
     /// An order binds all who spend a budget, so a confined key gives none to a shared one.

@@ -10,7 +10,7 @@ use std::{
 
 use ritmo_proto::{BudgetStatus, History, HistoryPoint};
 use ritmo_store::{
-    Store, StoreError,
+    Store,
     traffic::{BudgetDigest, HISTORY_KEPT, PackedSlice, SlicesRead},
 };
 use tokio::{sync::Mutex, time::Instant};
@@ -30,27 +30,29 @@ pub struct HistoryCopy(Mutex<Copied>);
 #[derive(Default)]
 struct Copied {
     read_at: Option<Instant>,
-    now: f64,
+    /// As of the last read, unless that failed.
+    now: Option<f64>,
     /// Oldest first, each with the time of its end.
     slices: VecDeque<(PackedSlice, f64)>,
 }
 
 impl HistoryCopy {
-    /// Gives each budget its history.
-    pub async fn fill(
-        &self,
-        store: &Store,
-        budgets: Vec<&mut BudgetStatus>,
-    ) -> Result<(), StoreError> {
+    /// Gives each budget its history, unless Redis does not answer for that. It may lie on a shard
+    /// that is away, and the rest of a status is then worth more than ever.
+    pub async fn fill(&self, store: &Store, budgets: Vec<&mut BudgetStatus>) {
         let mut copied = self.0.lock().await;
         if copied.read_at.is_none_or(|at| at.elapsed() >= READ_EVERY) {
             let newest = copied.slices.back().map_or(0.0, |(_, ended)| *ended);
-            copied.add(store.history(newest).await?);
+            match store.history(newest).await {
+                Ok(read) => copied.add(read),
+                // Callers that have waited for this read do not each wait for one of their own.
+                Err(_) => (copied.read_at, copied.now) = (Some(Instant::now()), None),
+            }
         }
         for budget in budgets {
-            budget.history = budget.id.parse().ok().map(|id| copied.of(BudgetDigest::of(&id)));
+            let id = budget.id.parse().ok();
+            budget.history = id.and_then(|id| copied.of(BudgetDigest::of(&id)));
         }
-        Ok(())
     }
 
     /// Frees the copy once all of it is too old to show.
@@ -65,14 +67,14 @@ impl HistoryCopy {
 
 impl Copied {
     fn add(&mut self, SlicesRead { now, slices }: SlicesRead<PackedSlice>) {
-        (self.read_at, self.now) = (Some(Instant::now()), now);
+        (self.read_at, self.now) = (Some(Instant::now()), Some(now));
         self.slices.extend(slices);
         self.slices.retain(|(_, ended)| (now - ended).abs() < millis(HISTORY_KEPT));
     }
 
     /// Points end at whole steps of the clock, so that a chart keeps its shape as it moves on.
-    fn of(&self, budget: BudgetDigest) -> History {
-        let end = ((self.now - millis(LAG)) / STEP_MILLIS).floor() * STEP_MILLIS;
+    fn of(&self, budget: BudgetDigest) -> Option<History> {
+        let end = ((self.now? - millis(LAG)) / STEP_MILLIS).floor() * STEP_MILLIS;
         let in_steps = |time: f64| POINTS as f64 + (time - end) / STEP_MILLIS;
         let mut points = vec![HistoryPoint::default(); POINTS];
         for (slice, ended) in &self.slices {
@@ -92,7 +94,7 @@ impl Copied {
             }
         }
         let ends_at = SystemTime::UNIX_EPOCH + Duration::from_millis(end as u64);
-        History { ends_at: Some(ends_at.into()), step_seconds: STEP_MILLIS / 1000.0, points }
+        Some(History { ends_at: Some(ends_at.into()), step_seconds: STEP_MILLIS / 1000.0, points })
     }
 }
 
@@ -122,7 +124,7 @@ mod tests {
         });
         let mut copied = Copied::default();
         copied.add(SlicesRead { now: NOW, slices: slices.collect() });
-        copied.of(BudgetDigest::of(&id))
+        copied.of(BudgetDigest::of(&id)).unwrap()
     }
 
     #[test]

@@ -128,9 +128,7 @@ async fn status(
     if history {
         let of_accounts = response.accounts.iter_mut().map(|it| &mut it.budget);
         let budgets = of_accounts.chain(response.budgets.iter_mut().map(|it| &mut it.budget));
-        let budgets = Vec::from_iter(budgets.flatten());
-        // The history may lie on a shard that is away, and the rest is then worth more than ever.
-        let _ = caller.add_history(budgets).await;
+        caller.add_history(budgets.flatten().collect()).await;
     }
     Ok(response)
 }

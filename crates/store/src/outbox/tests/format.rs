@@ -19,6 +19,7 @@ async fn format_1_opens_whole_and_goes_on_working() {
     test_clock::store(&redis).upgrade().await.unwrap();
     let mut shop = Shop::on(redis);
 
+    assert!(shop.sifted(Pick::default()).await.is_some(), "a search would pass it by");
     let (jobs, _) =
         shop.outbox.list(Pick { batch: "fixture", ..Pick::default() }, 0).await.unwrap();
     let text = |job: &Job| job.message.clone().unwrap().text;

@@ -5,6 +5,13 @@ use super::*;
 type Fits = fn(&u32) -> bool;
 
 impl Shop {
+    /// What a sieve of many outboxes says of this one, in seconds of the test clock.
+    pub(super) async fn sifted(&self, pick: Pick<'_>) -> Option<u64> {
+        let (store, names) = (&self.outbox.store, ["shop", "a", "b", "c", "d"]);
+        let newest = store.sieve(&names.map(|name| store.outbox(name)), Sought::Jobs(pick)).await;
+        newest[0].map(|millis| (millis - test_clock::START as u64) / 1000)
+    }
+
     async fn texts(&self, pick: Pick<'_>, newest_first: bool) -> Vec<u32> {
         let (mut texts, mut next) = (Vec::new(), None);
         loop {
@@ -72,4 +79,29 @@ async fn any_filter_finds_just_its_jobs_in_either_order() {
             "{pick:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_sieve_gives_the_time_of_the_newest_match_even_once_the_last_job_has_gone() {
+    let (mut shop, all) = (Shop::new(), Pick::default());
+    assert_eq!(shop.sifted(all).await, None);
+    for (to, outcome) in [("1", Outcome::Rejected), ("2", Outcome::Sent)] {
+        wait(10.0);
+        shop.enqueue("", &[message(to, to)]).await;
+        shop.send(outcome).await;
+    }
+    for (pick, expected) in [
+        (all, Some(20)),
+        (Pick { states: &[JobState::Failed], ..all }, Some(10)),
+        (Pick { states: &[JobState::Unknown], ..all }, None),
+        (Pick { to: "1", ..all }, Some(10)),
+        (Pick { to: "3", ..all }, None),
+        (Pick { key: "2", ..all }, Some(20)),
+        (Pick { batch: "other", ..all }, None),
+    ] {
+        assert_eq!(shop.sifted(pick).await, expected, "{pick:?}");
+    }
+    wait(2.0 * RETENTION.as_secs_f64());
+    shop.look().await;
+    assert_eq!(shop.sifted(all).await, Some(10));
 }
