@@ -4,7 +4,7 @@ import { test } from 'node:test'
 import { Rig } from '../../bench/lib/rig.mjs'
 import { keepAccount, keepKeys, signIn, signOut } from './admin.mjs'
 import { withBrowser } from './browser.mjs'
-import { enter, keepMarkupAsText, loseKey, refuseForeignForm, refuseInlineCode, seeOnlyOwn, showOutages, startEmpty } from './guards.mjs'
+import { enter, keepMarkupAsText, loseKey, noticeFaults, refuseForeignForm, refuseInlineCode, seeOnlyOwn, showOutages, startEmpty } from './guards.mjs'
 import { keepOptOuts, runCampaign } from './marketing.mjs'
 import { Stage } from './stage.mjs'
 import { findMessage, mendHalt, triage } from './support.mjs'
@@ -67,6 +67,7 @@ test('the console', { concurrency: true }, (t) => Rig.run((rig) => withBrowser(a
   await t.test('on its guard', (t) => work(t, operator, { shop: 'garage' }, {
     "keeps a message's markup as text": keepMarkupAsText,
     'runs no inline script or style': refuseInlineCode,
+    'would notice an error, a missing label and a page that is too wide': noticeFaults,
     'refuses a form from another origin': refuseForeignForm,
     'says when Redis is in danger, and when Ritmo does not answer': showOutages,
   }))

@@ -71,6 +71,17 @@ export async function refuseInlineCode(v) {
   assert.ok(faults.includes('CSP: script-src') && faults.includes('CSP: style-src'), faults)
 }
 
+/** The checks of every other job are worth only as much as this shows. */
+export async function noticeFaults(v) {
+  await v.page.evaluate(() => {
+    document.querySelector('main').insertAdjacentHTML('beforeend', `<input type="checkbox"><pre>${'wide '.repeat(99)}</pre>`)
+    console.error('planted')
+  })
+  await v.look('planted-faults')
+  const faults = v.takeFaults().join('\n')
+  for (const fault of [/^planted/m, /^axe, .*: label:/m, /wider than the screen/]) assert.match(faults, fault)
+}
+
 /** Another port is the same site, so the cookie goes along. Another name is not. */
 export async function refuseForeignForm(v, { shop }) {
   const { stage } = v

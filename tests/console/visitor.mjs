@@ -68,7 +68,10 @@ export class Visitor {
   /** Tabs to a control, whose focus must show. */
   async #reach(control) {
     await control.waitFor()
-    for (let tabs = 0; !(await control.evaluate((it) => it === document.activeElement)); tabs++) {
+    // Finding by role is slow, so the element is found once.
+    const element = await control.elementHandle()
+    for (let tabs = 0; !(await element.evaluate((it) => it === document.activeElement)); tabs++) {
+      if (tabs % 10 === 9 && !(await element.evaluate((it) => it.isConnected))) return this.#reach(control)
       assert.ok(tabs < MOST_TABS, `the keyboard cannot reach ${control}`)
       await this.page.keyboard.press('Tab')
     }
