@@ -66,7 +66,9 @@ fn likeliest(grid: &mut dyn Grid, view: usize) -> Result<Option<Outline>, Error>
         let named = row.values.iter().filter(|cell| !is_blank(cell)).take(MOST_HEADINGS);
         let headings = Vec::from_iter(named.map(|cell| cell.trim().to_owned()));
         let is_number = |cell: &String| digits(cell) >= 9 || (digits(cell) >= 7 && best.is_some());
-        if headings.iter().any(is_number) {
+        let is_binary =
+            |cell: &String| cell.contains(|c: char| c.is_control() && !c.is_whitespace());
+        if headings.iter().any(|cell| is_number(cell) || is_binary(cell)) {
             return Ok(false);
         }
         let columns = Columns::new(headings, &Options::default());
@@ -103,7 +105,8 @@ mod tests {
     }
 
     #[test]
-    fn a_person_is_never_offered_as_a_heading() {
+    fn neither_a_person_nor_binary_data_is_offered_as_a_heading() {
+        assert!(of("GIF89a\u{1}\0\n").is_err());
         assert!(of("Ana,+55 11 99999-0001\nBia,+55 11 99999-0002\n").is_err());
         assert!(outline(Cursor::new("{\"to\": \"+5511999990001\"}\n")).unwrap().is_empty());
     }

@@ -145,4 +145,11 @@ async fn what_people_write_stays_text_and_a_token_is_never_shown() {
         let policy = page.headers()[CONTENT_SECURITY_POLICY].to_str().unwrap();
         assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"));
     }
+
+    console.post(&format!("/accounts/{encoded}"), "do=remove&jobs=cancel&confirmed=yes").await;
+    says(console.post("/new-account", &form).await.body(), &["A removed account had that name"]);
+    for status in [303, 409] {
+        let revived = console.post("/new-account", &format!("{form}&revive=yes")).await;
+        assert_eq!(revived.status(), status);
+    }
 }

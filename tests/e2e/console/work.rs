@@ -64,6 +64,14 @@ async fn only_a_message_that_may_have_arrived_is_warned_of_and_no_confirmation_c
     console.post("/triage", "do=sent&all=yes&state=unknown&confirmed=yes").await;
     says(&console.page(&format!("/messages/{unknown}")).await, &["Marked as sent by console"]);
     assert_eq!(api.job(failed).await.state(), JobState::Failed);
+    says(
+        console.post("/triage", "do=cancel&all=yes&state=failed").await.body(),
+        &["<b>1 message</b>"],
+    );
+    console.post("/triage", &format!("do=cancel&id={failed}&confirmed=yes")).await;
+    let page = console.page(&format!("/messages/{failed}")).await;
+    says(&page, &["Given up", "Check the number"]);
+    lacks(&page, &["Someone cancelled"]);
 }
 
 #[tokio::test]
@@ -115,6 +123,35 @@ async fn a_sheet_is_previewed_without_a_trace_then_sent_once_and_known_again_und
 }
 
 #[tokio::test]
+async fn a_preview_and_a_campaigns_page_say_what_would_otherwise_surprise() {
+    let mut fleet = Fleet::new();
+    let (_coordinator, _worker, proxy) = start(&mut fleet).await;
+    let console = proxy.console();
+    let refused =
+        console.post("/optouts", "do=add&account=shop&numbers=%2B5511999990001%0An/a").await;
+    says(refused.body(), &["Number 2: ", "<b>n/a</b>"]);
+    console.post("/optouts", "do=add&account=shop&numbers=%2B5511999990001").await;
+    let step = async |step: &str, form: &str, people: &str| {
+        let path = format!("/campaigns/{step}?account=shop&title=list&tz=America/Sao_Paulo&{form}");
+        console.upload(&path, &format!("Celular,text\n{people}")).await.into_body()
+    };
+    let people = "+5511999990001,a\n+5511999990002,b\nnone,c\n";
+    let preview = step("preview", "start=2020-01-05T09:00", people).await;
+    says(&preview, &["The start has already passed", "<td>Celular</td>"]);
+    assert_eq!(preview.matches("Opted out: skipped").count(), 1);
+    says(&step("preview", "text=%7BNick%7D", people).await, &["<td>{Nick}</td>"]);
+
+    step("start", "start=2099-01-05T09:00", people).await;
+    let page = console.page("/accounts/shop/campaigns/list").await;
+    says(&page, &["Waiting to begin", "scheduled for <time datetime=\"2099-01-05T12:00:00Z\""]);
+    says(&step("preview", "", "+5511999990003,d\n").await, &["already exists"]);
+    says(
+        console.with("accept", "text/html").get("/nope").await.body(),
+        &["No page has this address"],
+    );
+}
+
+#[tokio::test]
 async fn the_overview_says_in_plain_words_why_an_account_has_stopped_and_that_redis_is_in_danger() {
     let mut fleet = Fleet::new();
     let (coordinator, _worker, proxy) = start(&mut fleet).await;
@@ -130,4 +167,19 @@ async fn the_overview_says_in_plain_words_why_an_account_has_stopped_and_that_re
         page.contains("The provider refuses its token") && page.contains("Redis cannot promise")
     })
     .await;
+}
+
+#[tokio::test]
+async fn in_a_large_fleet_a_search_makes_one_try_and_offers_the_others() {
+    let mut fleet = Fleet::new();
+    for number in 0..100 {
+        fleet.account(&format!("other{number}"), "other-token");
+    }
+    let (coordinator, proxy) = (fleet.coordinator().await, fleet.proxy().await);
+    let keyed = Message { key: "5511988887777".into(), ..message(0, "wanted") };
+    let (id, console) = (coordinator.api().enqueue_one(keyed).await, proxy.console());
+    let page = console.page("/messages?q=5511988887777").await;
+    says(&page, &["No message found", "name=\"as\" value=\"1\">A message key"]);
+    says(&console.page("/messages?q=5511988887777&as=1").await, &[&id]);
+    says(&console.page("/messages?q=5511988887777&account=shop").await, &[&id]);
 }

@@ -35,11 +35,12 @@ pub fn chart(v: &Visit, budget: &BudgetStatus) -> Markup {
     let summary = fill!(
         v,
         "The last {span}. Highest rate: {most}. 429 answers: {throttled}. Paused for {paused}.",
-        "Últimos {span}. Maior ritmo: {most}. Respostas 429: {throttled}. Em pausa por {paused}.",
+        "Últimos {span}. Maior velocidade: {most}. Respostas 429: {throttled}. Em pausa por {paused}.",
     );
     html! {
         figure.chart {
-            svg viewBox={ "0 0 " (width) " 100" } preserveAspectRatio="none" role="img" aria-label=(summary) {
+            svg viewBox={ "0 0 " (width) " 100" } preserveAspectRatio="none" role="img"
+                aria-label=(summary) {
                 path.paused d=(bands(points, |it| it.paused)) {}
                 path.waiting d=(bands(points, |it| it.throttled_wait)) {}
                 path.area d={ (line) "V100H0z" } {}
@@ -49,7 +50,9 @@ pub fn chart(v: &Visit, budget: &BudgetStatus) -> Markup {
             }
             figcaption {
                 span { (fill!(v, "{span} ago", "há {span}")) }
-                @if let Some(first) = first { span.key.limit { (v.say("Limit: ", "Limite: ")) (accounts::limit(v, first)) } }
+                @if let Some(first) = first {
+                    span.key.limit { (v.say("Limit: ", "Limite: ")) (accounts::limit(v, first)) }
+                }
                 span { (v.say("now", "agora")) }
             }
         }
@@ -60,7 +63,7 @@ pub fn chart(v: &Visit, budget: &BudgetStatus) -> Markup {
 pub fn legend(v: &Visit) -> Markup {
     html! {
         p.legend {
-            span.key.rate { (v.say("Rate", "Ritmo de envio")) }
+            span.key.rate { (v.say("Rate", "Velocidade")) }
             span.key.throttled { (v.say("“Too fast” (429)", "“Rápido demais” (429)")) }
             span.key.waiting { (v.say("Provider’s pause", "Pausa do provedor")) }
             span.key.paused { (v.say("Paused by a person", "Pausa manual")) }

@@ -32,19 +32,21 @@ pub fn text(v: &Visit, name: &str, label: &str, hint: &str, is_required: bool) -
 /// A provider's token, which no page ever holds.
 pub fn token(label: &str, hint: &str) -> Markup {
     let input = html! {
-        input #token name="token" type="password" required autocomplete="off" aria-describedby="token-hint";
+        input #token name="token" type="password" required autocomplete="off"
+            aria-describedby="token-hint";
     };
     labelled("token", label, hint, input)
 }
 
-/// `options` are values and their texts.
+/// `options` are values and their texts. If it `is_required`, an empty value is no choice.
 pub fn select<A: AsRef<str>, B: AsRef<str>>(
     (name, chosen): (&str, &str),
     label: &str,
+    is_required: bool,
     options: impl IntoIterator<Item = (A, B)>,
 ) -> Markup {
     let select = html! {
-        select id=(name) name=(name) {
+        select id=(name) name=(name) required[is_required] {
             @for (value, text) in options {
                 option value=(value.as_ref()) selected[value.as_ref() == chosen] { (text.as_ref()) }
             }
@@ -82,7 +84,14 @@ pub fn file(v: &Visit, hint: &str, is_required: bool) -> Markup {
     };
     html! {
         (labelled("file", v.say("Sheet", "Planilha"), hint, input))
-        noscript { p.note.warn { (v.say("Uploads need JavaScript.", "O envio de arquivos precisa de JavaScript.")) } }
+        noscript {
+            p.note.warn {
+                (v.say(
+                    "Uploads need JavaScript. Turn it on, and reload this page.",
+                    "O envio de arquivos precisa de JavaScript. Ative-o e recarregue a página.",
+                ))
+            }
+        }
     }
 }
 
@@ -96,12 +105,16 @@ pub fn outlet(v: &Visit, id: &str) -> Markup {
         "The sheet did not get through. Check your connection, choose the file again, and try once more. Nothing is sent twice.",
         "A planilha não chegou. Verifique a conexão, escolha o arquivo de novo e tente outra vez. Nada é enviado em dobro.",
     );
-    html! { div.outlet id=(id) tabindex="-1" aria-live="polite" data-busy=(busy) data-failed=(failed) {} }
+    html! {
+        div.outlet id=(id) tabindex="-1" aria-live="polite" data-busy=(busy) data-failed=(failed) {}
+    }
 }
 
 /// A button that posts `do` and some fields to a page.
 pub fn action(to: &str, what: &str, fields: &[(&str, &str)], text: &str) -> Markup {
-    html! { form method="post" action=(to) { (hidden(fields)) button name="do" value=(what) { (text) } } }
+    html! {
+        form method="post" action=(to) { (hidden(fields)) button name="do" value=(what) { (text) } }
+    }
 }
 
 /// The accounts that the viewer can pick from.
@@ -129,6 +142,11 @@ impl AccountChoice {
         self.is_whole && self.names.len() == 1
     }
 
+    /// Whether a list of jobs would have to look at many accounts.
+    pub fn spans_many(&self, v: &Visit) -> bool {
+        !self.is_whole && v.given("account").is_none()
+    }
+
     /// The one that was asked for, or the only one.
     pub fn chosen<'a>(&'a self, v: &'a Visit) -> Option<&'a str> {
         v.given("account").or(self.names.first().filter(|_| self.is_one()).map(String::as_str))
@@ -149,7 +167,9 @@ impl AccountChoice {
             @if self.is_whole && is_listed {
                 select #account name="account" required[is_required] {
                     option value="" { (none) }
-                    @for name in &self.names { option value=(name) selected[name == chosen] { (name) } }
+                    @for name in &self.names {
+                        option value=(name) selected[name == chosen] { (name) }
+                    }
                 }
             } @else {
                 input #account name="account" value=(chosen) placeholder=(none) required[is_required]

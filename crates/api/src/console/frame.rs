@@ -16,6 +16,7 @@ pub fn page(v: &Visit, title: &str, notice: Option<&str>, alert: Markup, body: M
         "Ritmo does not answer, so this page may be out of date. It keeps trying.",
         "O Ritmo não responde, então esta página pode estar desatualizada. Ela continua tentando.",
     );
+    let tone = if v.rights().is_some() { "good" } else { "calm" };
     html! {
         (DOCTYPE)
         html lang=(v.say("en", "pt-BR")) {
@@ -35,7 +36,9 @@ pub fn page(v: &Visit, title: &str, notice: Option<&str>, alert: Markup, body: M
                 }
                 main #main tabindex="-1" {
                     p #offline .note.warn role="status" hidden { (offline) }
-                    @if let Some(notice) = notice { p.note.good role="status" { (notice) } }
+                    @if let Some(notice) = notice {
+                        p class={ "note " (tone) } role="status" { (notice) }
+                    }
                     (alert)
                     (body)
                 }
@@ -64,7 +67,9 @@ fn menu(v: &Visit) -> Markup {
         nav aria-label=(v.say("Sections", "Seções")) {
             @for (path, need, icon, name) in sections {
                 @if v.may(need) {
-                    a href=(path) aria-current=[(path[1..] == *here).then_some("page")] { (icon) (name) }
+                    a href=(path) aria-current=[(path[1..] == *here).then_some("page")] {
+                        (icon) (name)
+                    }
                 }
             }
         }
@@ -93,13 +98,11 @@ pub fn dead_end(v: &Visit, problem: &Problem) -> Reply {
     };
     let may_pass = problem.status().is_server_error() && !v.is_post;
     let body = html! {
-        section.empty data-retry[may_pass] {
-            h1 { (title) }
-            @if may_pass {
-                p { (v.say("This page tries again by itself.", "Esta página tenta de novo sozinha.")) }
-            }
-            (parts::link_button("/", v.say("Go to the start", "Ir para o início")))
+        h1.first data-retry[may_pass] { (title) }
+        @if may_pass {
+            p { (v.say("This page tries again by itself.", "Esta página tenta de novo sozinha.")) }
         }
+        p { (parts::link_button("/", v.say("Go to the start", "Ir para o início"))) }
     };
     Reply::page(title, body)
 }

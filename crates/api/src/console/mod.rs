@@ -16,6 +16,7 @@ mod links;
 mod pages;
 mod parts;
 mod reply;
+mod search;
 mod visit;
 mod words;
 
@@ -53,7 +54,7 @@ static ROUTES: &[(Method, &str, Handler)] = routes! {
     GET "/messages" messages::show;
     GET "/messages/{id}" message::show;
     GET "/triage" triage::show;
-    POST "/triage" triage::act;
+    POST "/triage" triage_actions::act;
     GET "/campaigns" campaigns::show;
     GET "/campaigns/new" new_campaign::show;
     POST "/campaigns/columns" new_campaign::columns;
@@ -66,7 +67,7 @@ static ROUTES: &[(Method, &str, Handler)] = routes! {
     GET "/new-account" accounts::show_new;
     POST "/new-account" accounts::add;
     GET "/accounts/{account}" account::show;
-    POST "/accounts/{account}" account::act;
+    POST "/accounts/{account}" account_actions::act;
     GET "/keys" keys::show;
     POST "/keys" keys::act;
     GET "/optouts" opt_outs::show;
@@ -105,10 +106,18 @@ async fn serve(shared: Shared, request: Request, path: &str, handler: Handler) -
     refuse(&visit, problem)
 }
 
+/// For a browser at an address that has no page.
+pub async fn not_found(shared: Shared, request: Request) -> Response {
+    let missing = || Problem::new(StatusCode::NOT_FOUND, "no_route", "no page has this address");
+    let mut visit = Visit::new(shared, request.headers(), request.method(), request.uri());
+    let problem = visit.identify().await.err().unwrap_or_else(missing);
+    refuse(&visit, problem)
+}
+
 fn refuse(visit: &Visit, problem: Problem) -> Response {
     match problem.status() {
-        StatusCode::UNAUTHORIZED => sign_in::ask(visit).send(visit, None),
         _ if visit.is_upload => Reply::Part(Default::default()).send(visit, Some(&problem)),
+        StatusCode::UNAUTHORIZED => sign_in::ask(visit).send(visit, None),
         _ => frame::dead_end(visit, &problem).send(visit, Some(&problem)),
     }
 }

@@ -61,7 +61,7 @@ impl Render for Icon {
     }
 }
 
-pub fn heading(title: &str, lead: impl Render, actions: Markup) -> Markup {
+pub fn heading(title: impl Render, lead: impl Render, actions: Markup) -> Markup {
     html! {
         div.heading { div { h1 { bdi { (title) } } p { (lead) } } div.actions { (actions) } }
     }
@@ -69,7 +69,9 @@ pub fn heading(title: &str, lead: impl Render, actions: Markup) -> Markup {
 
 /// The script shows it, and lets it stop the page's live parts.
 pub fn live_switch(v: &Visit) -> Markup {
-    html! { button #live .quiet type="button" aria-pressed="true" hidden { (v.say("Live", "Ao vivo")) } }
+    html! {
+        button #live .quiet type="button" aria-pressed="true" hidden { (v.say("Live", "Ao vivo")) }
+    }
 }
 
 pub fn pill(tone: Tone, text: &str) -> Markup {
@@ -89,7 +91,9 @@ pub fn pager(v: &Visit, kept: &[(&str, &str)], next: &str) -> Markup {
     let to = |page| links::with(v.uri.path(), &[kept, &[("page", page)]].concat());
     html! {
         p.actions.pager {
-            @if v.given("page").is_some() { (link_button(&to(""), v.say("First page", "Primeira página"))) }
+            @if v.given("page").is_some() {
+                (link_button(&to(""), v.say("First page", "Primeira página")))
+            }
             @if !next.is_empty() { (link_button(&to(next), v.say("Next page", "Próxima página"))) }
         }
     }
@@ -142,7 +146,9 @@ pub fn bubble(v: &Visit, message: &ritmo_proto::Message) -> Markup {
             }
             @if !message.text.is_empty() { p dir="auto" { (message.text) } }
             @if !message.extra_json.is_empty() {
-                p.attached { (v.say("Other fields: ", "Outros campos: ")) code { (message.extra_json) } }
+                p.attached {
+                    (v.say("Other fields: ", "Outros campos: ")) code { (message.extra_json) }
+                }
             }
         }
     }
@@ -174,7 +180,10 @@ pub fn counts(v: &Visit, counts: &Counts, account: &str, batch: &str) -> Markup 
         div.tiles {
             @for (state, count) in all {
                 @let (tone, name) = words::jobs::states(v, state);
-                a class={ "tile " (tone.class()) } href=(address(state)) { b { (v.number(count)) } " " span { (name) } }
+                @let tone = if count > 0 { tone } else { Tone::Calm };
+                a class={ "tile " (tone.class()) } href=(address(state)) {
+                    b { (v.number(count)) } " " span { (name) }
+                }
             }
         }
     }

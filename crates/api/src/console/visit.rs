@@ -78,8 +78,7 @@ impl Visit {
     pub async fn begin(&mut self, mut request: Request, needs_viewer: bool) -> Result<(), Problem> {
         guard::check_origin(&self.headers)?;
         if needs_viewer {
-            let key = cookies::read(&self.headers, cookies::KEY);
-            self.viewer = Some(self.admit(key.as_deref()).await?);
+            self.identify().await?;
         }
         let path = request.extract_parts::<RawPathParams>().await;
         let path = path.map_err(|_| Invalid::new("path", "is not percent-encoded UTF-8"))?;
@@ -92,6 +91,13 @@ impl Visit {
         }
         let query = self.uri.query().unwrap_or_default();
         self.fields.extend(form_urlencoded::parse(query.as_bytes()).into_owned());
+        Ok(())
+    }
+
+    /// Lets the viewer in by the key in the cookie.
+    pub async fn identify(&mut self) -> Result<(), Problem> {
+        let key = cookies::read(&self.headers, cookies::KEY);
+        self.viewer = Some(self.admit(key.as_deref()).await?);
         Ok(())
     }
 
@@ -140,6 +146,11 @@ impl Visit {
     /// Empty if it was not given.
     pub fn field(&self, name: &str) -> &str {
         self.fields().find(|field| field.0 == name).map_or("", |field| field.1)
+    }
+
+    /// Of a text area, without the blank ones.
+    pub fn lines(&self, name: &str) -> impl Iterator<Item = String> {
+        self.field(name).lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from)
     }
 
     pub fn given(&self, name: &str) -> Option<&str> {

@@ -32,7 +32,7 @@ use tracing::{Instrument, field::Empty};
 use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::{RequestCounts, Shared, console, problem::Problem, spec};
+use crate::{RequestCounts, Shared, console, guard, problem::Problem, spec};
 
 type Routes = OpenApiRouter<Shared>;
 
@@ -54,17 +54,25 @@ pub fn all() -> Routes {
 
 pub fn router(shared: Shared, requests: RequestCounts) -> Router {
     static SPEC: LazyLock<OpenApi> = LazyLock::new(spec::openapi);
-    let no_route = "there is no such route; /openapi.json lists them";
     let no_method = "this route does not take that method";
     Router::from(all())
         .merge(console::router())
         .route("/openapi.json", get(async || Json(&*SPEC)))
-        .fallback(async move || Problem::new(StatusCode::NOT_FOUND, "no_route", no_route))
+        .fallback(no_route)
         .method_not_allowed_fallback(async move || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "no_route", no_method)
         })
         .layer(middleware::from_fn_with_state(requests, answer))
         .with_state(shared)
+}
+
+async fn no_route(State(shared): State<Shared>, request: Request) -> Response {
+    let wants_a_page = guard::text(request.headers(), "accept").starts_with("text/html");
+    if wants_a_page && !request.uri().path().starts_with("/v1/") {
+        return console::not_found(shared, request).await;
+    }
+    let detail = "there is no such route; /openapi.json lists them";
+    Problem::new(StatusCode::NOT_FOUND, "no_route", detail).into_response()
 }
 
 /// Runs a request in its span, which names the route: a path may hold a secret or a number.

@@ -149,6 +149,17 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
+// A refused form shows the reason at the field that it is about.
+const refusal = document.querySelector("main > [data-field]");
+const faulty = refusal && $(refusal.dataset.field);
+if (faulty?.closest(".field")) {
+  faulty.closest(".field").append(refusal);
+  refusal.id = "refusal";
+  faulty.ariaInvalid = "true";
+  faulty.setAttribute("aria-describedby", refusal.id);
+  faulty.focus();
+}
+
 localize(document);
 for (const button of document.querySelectorAll("[data-copy]")) button.hidden = !navigator.clipboard;
 // A reload must not post a form again, nor show a new key twice.

@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use ritmo_core::access::Need;
 use ritmo_proto::{AccountRecord, AccountSettings, ListAccountsRequest};
+use tonic::Code;
 
 use crate::{
     calls,
@@ -47,8 +48,10 @@ pub async fn show(v: &Visit) -> Answer {
                         tr {
                             td.name { (parts::account_link(&record.account)) }
                             td.state { (settings.provider) }
-                            td.minor { (settings.instance) }
-                            td.minor { (kept_in(v, record)) }
+                            td.minor data-label=(v.say("Instance", "Instância")) { (settings.instance) }
+                            td.minor data-label=(v.say("Kept in", "Definida em")) {
+                                (kept_in(v, record))
+                            }
                         }
                     }
                 }
@@ -70,15 +73,24 @@ pub fn kept_in(v: &Visit, record: &AccountRecord) -> &'static str {
 }
 
 fn add_button(v: &Visit) -> Markup {
-    html! { @if v.may(Need::Manage) { a.button.primary href="/new-account" { (v.say("Add an account", "Adicionar conta")) } } }
+    html! {
+        @if v.may(Need::Manage) {
+            a.button.primary href="/new-account" { (v.say("Add an account", "Adicionar conta")) }
+        }
+    }
 }
 
 pub fn none(v: &Visit) -> Markup {
     let next = html! {
         @if v.may(Need::Manage) {
             a href="/new-account" { (v.say("Add the first one", "Adicione a primeira")) }
-            (v.say(", with the token that your provider gave you.", ", com o token que o seu provedor forneceu."))
-        } @else { (v.say("Ask an admin to add one.", "Peça a um administrador para adicionar uma.")) }
+            (v.say(
+                ", with the token that your provider gave you.",
+                ", com o token que o seu provedor forneceu.",
+            ))
+        } @else {
+            (v.say("Ask an admin to add one.", "Peça a um administrador para adicionar uma."))
+        }
     };
     parts::empty(Icon::Phone, v.say("No accounts yet", "Ainda não há contas"), next)
 }
@@ -87,19 +99,80 @@ pub async fn show_new(v: &Visit) -> Answer {
     v.require(Need::Manage)?;
     let title = v.say("Add an account", "Adicionar conta");
     let providers = v.shared.providers.iter().filter(|it| it.base_url.is_some());
-    let providers = providers.map(|it| (&it.name, &it.name));
+    // A default would send a token to a provider that it is not for.
+    let none = ("", v.say("Choose a provider", "Escolha um provedor"));
+    let providers = [none].into_iter().chain(providers.map(|it| (&*it.name, &*it.name)));
     let body = html! {
-        (parts::heading(title, v.say("It can send as soon as it is added.", "Ela pode enviar assim que for adicionada."), html! {}))
+        (parts::heading(
+            title,
+            v.say(
+                "It can send as soon as it is added.",
+                "Ela pode enviar assim que for adicionada.",
+            ),
+            html! {},
+        ))
         form.card.narrow.stack method="post" action="/new-account" {
-            (forms::text(v, "account", v.say("Name", "Nome"), v.say("Such as the customer’s. It cannot be changed.", "Por exemplo, o do cliente. Não pode ser alterado."), true))
-            (forms::select(("provider", v.field("provider")), v.say("Provider", "Provedor"), providers))
-            (forms::text(v, "instance", v.say("Instance", "Instância"), v.say("The provider’s id for the phone that sends.", "O ID, no provedor, do celular que envia."), false))
+            (forms::text(
+                v,
+                "account",
+                v.say("Name", "Nome"),
+                v.say(
+                    "Such as the customer’s. It cannot be changed.",
+                    "Por exemplo, o do cliente. Não pode ser alterado.",
+                ),
+                true,
+            ))
+            (forms::select(
+                ("provider", v.field("provider")),
+                v.say("Provider", "Provedor"),
+                true,
+                providers,
+            ))
+            (forms::text(
+                v,
+                "instance",
+                v.say("Instance", "Instância"),
+                v.say(
+                    "The provider’s id for the phone that sends.",
+                    "O ID, no provedor, do celular que envia.",
+                ),
+                false,
+            ))
             (forms::token("Token", token_hint(v)))
-            details open[v.given("bulk_gap").or(v.given("budget")).is_some()] {
+            details open[v.is_post] {
                 summary { (v.say("More settings", "Mais opções")) }
                 div.stack {
-                    (forms::text(v, "bulk_gap", v.say("Gap between campaign messages", "Intervalo entre mensagens de campanha"), v.say("A random wait, such as 30s..60s.", "Uma espera aleatória, como 30s..60s."), false))
-                    (forms::text(v, "budget", v.say("Shared limit", "Limite compartilhado"), v.say("Give one name to accounts that the provider counts together.", "Dê o mesmo nome a contas que o provedor conta juntas."), false))
+                    (forms::text(
+                        v,
+                        "bulk_gap",
+                        v.say(
+                            "Gap between campaign messages",
+                            "Intervalo entre mensagens de campanha",
+                        ),
+                        v.say(
+                            "A random wait, such as 30s..60s.",
+                            "Uma espera aleatória, como 30s..60s.",
+                        ),
+                        false,
+                    ))
+                    (forms::text(
+                        v,
+                        "budget",
+                        v.say("Shared limit", "Limite compartilhado"),
+                        v.say(
+                            "Give one name to accounts that the provider counts together.",
+                            "Dê o mesmo nome a contas que o provedor conta juntas.",
+                        ),
+                        false,
+                    ))
+                    label.choice {
+                        input type="checkbox" name="revive" value="yes"
+                            checked[v.given("revive").is_some()];
+                        (v.say(
+                            "Bring back a removed account of this name, with its messages and opt-outs",
+                            "Restaurar uma conta removida com este nome, com suas mensagens e descadastros",
+                        ))
+                    }
                 }
             }
             div.actions { button.primary { (v.say("Add the account", "Adicionar a conta")) } }
@@ -120,7 +193,14 @@ pub async fn add(v: &Visit) -> Answer {
         ["account", "provider", "instance", "budget", "bulk_gap"]
             .map(|it| v.field(it).trim().to_owned());
     let settings = AccountSettings { provider, instance, budget, bulk_gap };
-    v.client()?.add_account(&name, settings, v.field("token").trim()).await?;
+    let (client, token) = (v.client()?, v.field("token").trim());
+    // Reviving alone would also replace an account that is in use.
+    match client.add_account(&name, settings.clone(), token).await {
+        Err(error) if error.code() == Code::FailedPrecondition && v.given("revive").is_some() => {
+            client.revive_account(&name, settings, token).await?
+        }
+        added => added?,
+    };
     Ok(Reply::go(
         links::account(&name),
         v.say("The account has been added.", "A conta foi adicionada."),

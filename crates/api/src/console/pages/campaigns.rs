@@ -30,7 +30,11 @@ pub async fn show(v: &Visit) -> Answer {
         "Send a sheet of messages, and see how each went.",
         "Envie uma planilha de mensagens e veja o resultado de cada uma.",
     );
-    let start = html! { @if v.may(Need::Enqueue) { a.button.primary href=(new) { (v.say("New campaign", "Nova campanha")) } } };
+    let start = html! {
+        @if v.may(Need::Enqueue) {
+            a.button.primary href=(new) { (v.say("New campaign", "Nova campanha")) }
+        }
+    };
     let next = match v.may(Need::Enqueue) {
         true => v.say(
             "Press “New campaign”, and upload a sheet with a column of phone numbers.",
@@ -44,22 +48,30 @@ pub async fn show(v: &Visit) -> Answer {
     let body = html! {
         (parts::heading(title, lead, start))
         @if !choice.is_one() {
-            form.filters action="/campaigns" { (choice.field(v, false)) button { (v.say("Filter", "Filtrar")) } }
+            form.filters action="/campaigns" {
+                (choice.field(v, false)) button { (v.say("Filter", "Filtrar")) }
+            }
         }
-        @if batches.is_empty() { (parts::empty(Icon::Sheet, v.say("No campaigns yet", "Ainda não há campanhas"), next)) } @else {
+        @if batches.is_empty() {
+            (parts::empty(Icon::Sheet, v.say("No campaigns yet", "Ainda não há campanhas"), next))
+        } @else {
             table.rows {
                 thead { tr {
                     th { (v.say("Campaign", "Campanha")) }
                     th { (v.say("Progress", "Progresso")) }
                     th { (v.say("State", "Situação")) }
                     @if !choice.is_one() { th { (v.say("Account", "Conta")) } }
-                    th { (v.say("Started", "Início")) }
+                    th { (v.say("Queued at", "Entrou na fila")) }
                 } }
                 tbody {
                     @for batch in &batches {
                         @let (tone, label) = campaign::standing(v, batch);
                         tr {
-                            td.name { a href=(links::campaign(&batch.account, &batch.batch)) { bdi { (batch.batch) } } }
+                            td.name {
+                                a href=(links::campaign(&batch.account, &batch.batch)) {
+                                    bdi { (batch.batch) }
+                                }
+                            }
                             td.text { (campaign::progress(v, &batch.counts.unwrap_or_default())) }
                             td.state { (parts::pill(tone, label)) }
                             @if !choice.is_one() { td.minor { bdi { (batch.account) } } }
@@ -70,7 +82,13 @@ pub async fn show(v: &Visit) -> Answer {
             }
         }
         @if batches.len() == MOST as usize {
-            p.pager { (fill!(v, "These are the newest {MOST}. Choose an account to see more of its own.", "Estas são as {MOST} mais recentes. Escolha uma conta para ver mais dela.")) }
+            p.pager {
+                (fill!(
+                    v,
+                    "These are the newest {MOST}. Choose an account to see more of its own.",
+                    "Estas são as {MOST} mais recentes. Escolha uma conta para ver mais dela.",
+                ))
+            }
         }
     };
     Ok(Reply::page(title, body))

@@ -21,11 +21,33 @@ const NAMED: usize = 5;
 #[rustfmt::skip]
 fn roles(v: &Visit) -> [(&'static str, &'static str, &'static str); 7] {
     [
-        ("read", v.say("Read", "Ler"), v.say("Search messages and see results", "Buscar mensagens e ver resultados")),
-        ("enqueue", v.say("Send", "Enviar"), v.say("Send messages and campaigns", "Enviar mensagens e campanhas")),
+        (
+            "read",
+            v.say("Read", "Ler"),
+            v.say("Search messages and see results", "Buscar mensagens e ver resultados"),
+        ),
+        (
+            "enqueue",
+            v.say("Send", "Enviar"),
+            v.say("Send messages and campaigns", "Enviar mensagens e campanhas"),
+        ),
         ("admin", v.say("Admin", "Administrar"), v.say("Do everything", "Fazer tudo")),
-        ("permits", "Proxy", v.say("For programs that use the proxy or ask for permits", "Para programas que usam o proxy ou pedem permissões de envio")),
-        ("receipts", v.say("Receipts", "Confirmações"), v.say("For a provider that reports deliveries", "Para um provedor que informa as entregas")),
+        (
+            "permits",
+            "Proxy",
+            v.say(
+                "For programs that use the proxy or ask for permits",
+                "Para programas que usam o proxy ou pedem permissões de envio",
+            ),
+        ),
+        (
+            "receipts",
+            v.say("Receipts", "Confirmações"),
+            v.say(
+                "For a provider that reports deliveries",
+                "Para um provedor que informa as entregas",
+            ),
+        ),
         ("worker", "Worker", v.say("For Ritmo’s workers", "Para os workers do Ritmo")),
         ("metrics", v.say("Metrics", "Métricas"), v.say("For Prometheus", "Para o Prometheus")),
     ]
@@ -46,10 +68,14 @@ pub async fn show(v: &Visit) -> Answer {
     );
     let body = html! {
         (parts::heading(title, lead, html! {}))
-        @if all.is_empty() { (parts::empty(Icon::Key, v.say("No keys yet", "Ainda não há chaves"), open)) } @else {
+        @if all.is_empty() {
+            (parts::empty(Icon::Key, v.say("No keys yet", "Ainda não há chaves"), open))
+        } @else {
             table.rows {
                 thead { tr {
-                    th { (v.say("Name", "Nome")) } th { (v.say("Roles", "Permissões")) } th { (v.say("Accounts", "Contas")) }
+                    th { (v.say("Name", "Nome")) }
+                    th { (v.say("Roles", "Permissões")) }
+                    th { (v.say("Accounts", "Contas")) }
                     th { span.unseen { (v.say("Action", "Ação")) } }
                 } }
                 tbody { @for key in rest.iter().take(PAGE) { (row(v, key)) } }
@@ -66,8 +92,10 @@ fn row(v: &Visit, key: &ApiKey) -> Markup {
     html! {
         tr {
             td.name { bdi { (key.name) } }
-            td.minor { (Vec::from_iter(held.map(|role| role.1)).join(", ")) }
-            td.minor {
+            td.minor data-label=(v.say("Roles", "Permissões")) {
+                (Vec::from_iter(held.map(|role| role.1)).join(", "))
+            }
+            td.minor data-label=(v.say("Accounts", "Contas")) {
                 @match key.accounts.len() {
                     0 => (v.say("All accounts", "Todas as contas")),
                     1..=NAMED => (key.accounts.join(", ")),
@@ -75,8 +103,17 @@ fn row(v: &Visit, key: &ApiKey) -> Markup {
                 }
             }
             td.state.end {
-                @if key.in_config { small { (v.say("In the config file", "No arquivo de configuração")) } }
-                @else { (forms::action("/keys", "revoke", &[("revoke", &key.name)], v.say("Revoke…", "Revogar…"))) }
+                @if key.in_config {
+                    small { (v.say("In the config file", "No arquivo de configuração")) }
+                }
+                @else {
+                    (forms::action(
+                        "/keys",
+                        "revoke",
+                        &[("revoke", &key.name)],
+                        v.say("Revoke…", "Revogar…"),
+                    ))
+                }
             }
         }
     }
@@ -87,22 +124,40 @@ fn form(v: &Visit) -> Markup {
         "One name on each line. Its holder sees only these. Leave it empty for all accounts.",
         "Um nome por linha. Quem tiver a chave vê só estas. Deixe em branco para todas as contas.",
     );
-    let accounts = html! { textarea #accounts name="accounts" rows="2" aria-describedby="accounts-hint" { (v.field("accounts")) } };
+    let accounts = html! {
+        textarea #accounts name="accounts" rows="2" aria-describedby="accounts-hint" {
+            (v.field("accounts"))
+        }
+    };
     html! {
         form.card.narrow.stack method="post" action="/keys" {
             h2 { (v.say("Make a key", "Criar uma chave")) }
-            (forms::text(v, "name", v.say("Name", "Nome"), v.say("Who or what will hold it.", "Quem ou o que vai usá-la."), true))
+            (forms::text(
+                v,
+                "name",
+                v.say("Name", "Nome"),
+                v.say("Who or what will hold it.", "Quem ou o que vai usá-la."),
+                true,
+            ))
             fieldset {
                 legend { (v.say("Roles", "Permissões")) }
                 @for (role, name, what) in roles(v) {
                     label.choice {
-                        input type="checkbox" name="role" value=(role) checked[v.all("role").any(|it| it == role)];
+                        input type="checkbox" name="role" value=(role)
+                            checked[v.all("role").any(|it| it == role)];
                         span { (name) " " small { (what) } }
                     }
                 }
             }
-            (forms::labelled("accounts", v.say("Only these accounts", "Só estas contas"), hint, accounts))
-            div.actions { button.primary name="do" value="add" { (v.say("Make the key", "Criar a chave")) } }
+            (forms::labelled(
+                "accounts",
+                v.say("Only these accounts", "Só estas contas"),
+                hint,
+                accounts,
+            ))
+            div.actions {
+                button.primary name="do" value="add" { (v.say("Make the key", "Criar a chave")) }
+            }
         }
     }
 }
@@ -111,9 +166,8 @@ pub async fn act(v: &Visit) -> Answer {
     let (client, name) = (v.client()?, v.field("revoke"));
     match v.field("do") {
         "add" => {
-            let accounts = v.field("accounts").lines().map(str::trim).filter(|it| !it.is_empty());
             let (accounts, roles) =
-                (accounts.map(Into::into).collect(), v.all("role").map(Into::into).collect());
+                (v.lines("accounts").collect(), v.all("role").map(Into::into).collect());
             let key = Some(ApiKey {
                 name: v.field("name").trim().into(),
                 roles,
@@ -150,11 +204,26 @@ fn made(v: &Visit, AddKeyResponse { secret, is_first, .. }: AddKeyResponse) -> R
     let body = html! {
         section.card.narrow.stack {
             h1 { (title) }
-            p { (v.say("It is shown only this once. If it gets lost, revoke it and make another.", "Ela só aparece desta vez. Se for perdida, revogue-a e crie outra.")) }
+            p {
+                (v.say(
+                    "It is shown only this once. If it gets lost, revoke it and make another.",
+                    "Ela só aparece desta vez. Se for perdida, revogue-a e crie outra.",
+                ))
+            }
             code #secret .secret { (secret) }
-            @if is_first { p.note.warn { (v.say("From now on everyone needs a key. This browser is signed in with this one.", "A partir de agora todos precisam de chave. Este navegador já entrou com esta.")) } }
+            @if is_first {
+                p.note.warn {
+                    (v.say(
+                        "From now on everyone needs a key. This browser is signed in with this one.",
+                        "A partir de agora todos precisam de chave. Este navegador já entrou com esta.",
+                    ))
+                }
+            }
             div.actions {
-                button.primary type="button" data-copy="secret" data-done=(v.say("Copied", "Copiada")) hidden { (v.say("Copy", "Copiar")) }
+                button.primary type="button" data-copy="secret"
+                    data-done=(v.say("Copied", "Copiada")) hidden {
+                    (v.say("Copy", "Copiar"))
+                }
                 (parts::link_button("/keys", v.say("Done", "Concluir")))
             }
         }

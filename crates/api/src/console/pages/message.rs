@@ -26,20 +26,28 @@ pub async fn show(v: &Visit) -> Answer {
     };
     let (message, standing) = (job.message.clone().unwrap_or_default(), jobs::of_job(v, &job));
     let (to, here) = (parts::recipient(&message.to), links::message(&job.id));
+    let is_out_of_reach = matches!(job.state(), JobState::Sent | JobState::Sending);
     let others = html! {
         @if v.may(Need::Read) {
-            a href=(links::with("/messages", &[("q", &to)])) { (v.say("All messages to this number", "Todas as mensagens para este número")) }
+            a href=(links::with("/messages", &[("q", &to)])) {
+                (v.say("All messages to this number", "Todas as mensagens para este número"))
+            }
         }
     };
+    let title = html! { (v.say("Message to ", "Mensagem para ")) span.whole { (to) } };
     let body = html! {
-        (parts::heading(&fill!(v, "Message to {to}", "Mensagem para {to}"), others, parts::live_switch(v)))
+        (parts::heading(title, others, parts::live_switch(v)))
         div #message .stack data-live {
             section class={ "verdict " (standing.tone.class()) } {
                 div {
                     h2 { (standing.label) }
-                    p { (standing.why) @if let Some(status) = &status { " " (why_late(v, &job, status)) } }
+                    p {
+                        (standing.why)
+                        @if let Some(status) = &status { " " (why_late(v, &job, status)) }
+                    }
+                    @if let Some(advice) = jobs::advice(v, &job) { p { (advice) } }
                 }
-                @if v.may(Need::Edit) {
+                @if v.may(Need::Edit) && !is_out_of_reach {
                     form.actions method="post" action="/triage" {
                         (forms::hidden(&[("id", &job.id), ("back", &here)]))
                         (triage::buttons(v, job.state()))
@@ -47,8 +55,14 @@ pub async fn show(v: &Visit) -> Answer {
                 }
             }
             div.columns {
-                section.card.stack { h2 { (v.say("Timeline", "Linha do tempo")) } (timeline(v, &job)) }
-                section.card.stack { h2 { (v.say("Message", "Mensagem")) } (parts::bubble(v, &message)) (details(v, &job)) }
+                section.card.stack {
+                    h2 { (v.say("Timeline", "Linha do tempo")) } (timeline(v, &job))
+                }
+                section.card.stack {
+                    h2 { (v.say("Message", "Mensagem")) }
+                    (parts::bubble(v, &message))
+                    (details(v, &job))
+                }
             }
         }
     };
@@ -57,21 +71,30 @@ pub async fn show(v: &Visit) -> Answer {
 }
 
 fn why_late(v: &Visit, job: &Job, status: &AccountStatus) -> Markup {
-    let start = job.message.as_ref().and_then(|message| message.not_before);
-    let start = start.filter(|start| start.seconds > jiff::Timestamp::now().as_second());
+    let start = jobs::scheduled(job);
     let waiting = status.waiting_batches.iter().find(|it| it.batch == job.batch);
     html! {
         @match (start, waiting.map(|it| it.opens_at)) {
             (_, Some(None)) => (v.say("Its campaign is paused.", "A campanha dela está pausada.")),
-            (Some(_), _) => { (v.say("It is scheduled for ", "Está agendada para ")) (parts::time(start)) "." }
-            (_, Some(opens)) => { (v.say("Its sending hours open again: ", "O horário de envio reabre: ")) (parts::time(opens)) "." }
+            (Some(_), _) => {
+                (v.say("It is scheduled for ", "Está agendada para ")) (parts::time(start)) "."
+            }
+            (_, Some(opens)) => {
+                (v.say("Its sending hours open again: ", "O horário de envio reabre: "))
+                (parts::time(opens))
+                "."
+            }
             _ => { (parts::account_link(&job.account)) ": " (accounts::of_account(v, status).why) }
         }
     }
 }
 
 fn step(tone: Tone, title: &str, time: Option<Timestamp>, details: Markup) -> Markup {
-    html! { li class=(tone.class()) { div { b { (title) } " " (parts::time_to_the_second(time)) } (details) } }
+    html! {
+        li class=(tone.class()) {
+            div { b { (title) } " " (parts::time_to_the_second(time)) } (details)
+        }
+    }
 }
 
 fn timeline(v: &Visit, job: &Job) -> Markup {
@@ -94,12 +117,26 @@ fn timeline(v: &Visit, job: &Job) -> Markup {
         ol.timeline {
             (step(Tone::Good, v.say("Queued", "Entrou na fila"), job.created_at, html! {}))
             @for attempt in &job.attempts { (attempt_step(v, attempt)) }
-            @if !end.is_empty() { (step(if is_sent { Tone::Good } else { Tone::Calm }, &end, job.updated_at, html! {})) }
+            @if !end.is_empty() {
+                (step(
+                    if is_sent { Tone::Good } else { Tone::Calm },
+                    &end,
+                    job.updated_at,
+                    html! {},
+                ))
+            }
             @if job.state() == JobState::Queued { (ahead(v, v.say("Sent", "Enviada"))) }
             @if job.undeliverable_at.is_some() {
-                (step(Tone::Bad, v.say("The provider gave up", "O provedor desistiu"), job.undeliverable_at, html! { small { code { (job.undeliverable_code) } } }))
+                (step(
+                    Tone::Bad,
+                    v.say("The provider gave up", "O provedor desistiu"),
+                    job.undeliverable_at,
+                    html! { small { code { (job.undeliverable_code) } } },
+                ))
             }
-            @if job.delivered_at.or(job.read_at).is_some() { (step(Tone::Good, delivered, job.delivered_at, html! {})) }
+            @if job.delivered_at.or(job.read_at).is_some() {
+                (step(Tone::Good, delivered, job.delivered_at, html! {}))
+            }
             @else if is_on_its_way { (ahead(v, delivered)) }
             @if job.read_at.is_some() { (step(Tone::Good, read, job.read_at, html! {})) }
             @else if is_on_its_way { (ahead(v, read)) }
@@ -114,12 +151,14 @@ fn ahead(v: &Visit, title: &str) -> Markup {
 fn attempt_step(v: &Visit, attempt: &Attempt) -> Markup {
     let Attempt { retried_by: by, status, code, worker, .. } = attempt;
     let (tone, title) = jobs::outcome(v, attempt.outcome());
+    let has_code = !code.is_empty() && *code != format!("http_{status}");
+    let answer = [(*status > 0).then(|| format!("HTTP {status}")), has_code.then(|| code.clone())];
     let details = html! {
-        @if !by.is_empty() { small { (fill!(v, "Sent again at the request of {by}", "Reenviada a pedido de {by}")) } }
-        small {
-            @if *status > 0 { "HTTP " (status) " · " }
-            @if !code.is_empty() && *code != format!("http_{status}") { code { (code) } " · " }
-            "via " (worker)
+        @if !by.is_empty() {
+            small { (fill!(v, "Sent again at the request of {by}", "Reenviada a pedido de {by}")) }
+        }
+        small title={ "worker " (worker) } {
+            (Vec::from_iter(answer.into_iter().flatten()).join(" · "))
         }
     };
     step(tone, title, attempt.ended_at.or(attempt.started_at), details)
@@ -128,11 +167,19 @@ fn attempt_step(v: &Visit, attempt: &Attempt) -> Markup {
 fn details(v: &Visit, job: &Job) -> Markup {
     let Some(message) = &job.message else { return html! {} };
     let code = |text: &str| html! { @if !text.is_empty() { code { (text) } } };
-    let batch = html! { @if !job.batch.is_empty() { a href=(links::campaign(&job.account, &job.batch)) { bdi { (job.batch) } } } };
+    let batch = html! {
+        @if !job.batch.is_empty() {
+            a href=(links::campaign(&job.account, &job.batch)) { bdi { (job.batch) } }
+        }
+    };
     let message_id = job.attempts.iter().rfind(|it| !it.message_id.is_empty());
     let jaeger = v.shared.jaeger_url.as_ref().filter(|_| !job.trace_id.is_empty());
     let trace = html! {
-        @if let Some(jaeger) = jaeger { a href={ (jaeger) "/trace/" (job.trace_id) } { (v.say("Open in Jaeger", "Abrir no Jaeger")) } }
+        @if let Some(jaeger) = jaeger {
+            a href={ (jaeger) "/trace/" (job.trace_id) } {
+                (v.say("Open in Jaeger", "Abrir no Jaeger"))
+            }
+        }
     };
     html! {
         dl.facts {
@@ -143,7 +190,10 @@ fn details(v: &Visit, job: &Job) -> Markup {
             (fact(v.say("Deadline", "Prazo"), parts::time(message.expires_at)))
             (fact("ID", code(&job.id)))
             (fact(v.say("Key", "Chave"), code(&message.key)))
-            (fact(v.say("Provider’s id", "ID no provedor"), code(message_id.map_or("", |it| &it.message_id))))
+            (fact(
+                v.say("Provider’s id", "ID no provedor"),
+                code(message_id.map_or("", |it| &it.message_id)),
+            ))
             (fact(v.say("Trace", "Rastreamento"), trace))
         }
     }

@@ -1,8 +1,7 @@
 //! Finds messages by a number, a key or an id.
 
 use maud::{Markup, html};
-use ritmo_core::{access::Need, bounds};
-use ritmo_files::Country;
+use ritmo_core::access::Need;
 use ritmo_proto::{Filter, GetRequest, Job, JobState, ListRequest, ListResponse};
 
 use crate::{
@@ -12,6 +11,7 @@ use crate::{
         links,
         parts::{self, Icon},
         reply::{Answer, Reply},
+        search::{self, Meaning},
         visit::Visit,
         words::jobs,
     },
@@ -20,8 +20,6 @@ use crate::{
 
 const PAGE: u32 = 25;
 const EXCERPT_CHARS: usize = 120;
-/// Where a number without a country code is also looked for, since many there browse in English.
-const HOME: &str = "BR";
 
 pub async fn show(v: &Visit) -> Answer {
     let typed = v.field("q").trim();
@@ -32,8 +30,9 @@ pub async fn show(v: &Visit) -> Answer {
     }
     let title = v.say("Messages", "Mensagens");
     let (choice, may_list) = (AccountChoice::of(v).await?, v.may(Need::Read));
-    let page = if may_list { search(v, typed).await? } else { ListResponse::default() };
-    let kept = ["q", "account", "state", "batch"].map(|name| (name, v.field(name)));
+    let (page, others) =
+        if may_list { find(v, typed, choice.spans_many(v)).await? } else { Default::default() };
+    let kept = ["q", "as", "account", "state", "batch"].map(|name| (name, v.field(name)));
     let states = (0..).map_while(|number| JobState::try_from(number).ok());
     let value =
         |state: JobState| if state == JobState::Unspecified { String::new() } else { state.word() };
@@ -43,20 +42,38 @@ pub async fn show(v: &Visit) -> Answer {
         false => v.say("The message’s id", "ID da mensagem"),
     };
     let input = html! {
-        input #q name="q" type="search" value=(typed) placeholder=[may_list.then_some("(11) 99999-9999")] autocomplete="off";
+        input #q name="q" type="search" value=(typed)
+            placeholder=[may_list.then_some("(11) 99999-9999")] autocomplete="off";
     };
     let body = html! {
-        (parts::heading(title, v.say("Did they get it? Type the number as you have it.", "A pessoa recebeu? Digite o número do jeito que você tem."), html! {}))
+        (parts::heading(
+            title,
+            v.say(
+                "Did they get it? Type the number as you have it.",
+                "A pessoa recebeu? Digite o número do jeito que você tem.",
+            ),
+            html! {},
+        ))
         form.filters role="search" action="/messages" {
             (forms::labelled("q", label, "", input))
             @if may_list {
                 (choice.field(v, false))
-                (forms::select(("state", v.field("state")), v.say("State", "Situação"), states))
+                (forms::select(
+                    ("state", v.field("state")),
+                    v.say("State", "Situação"),
+                    false,
+                    states,
+                ))
                 (batch_filter(v))
             }
             button.primary { (v.say("Search", "Buscar")) }
         }
-        @if page.jobs.is_empty() { (nothing(v, typed)) } @else { (table(v, &page.jobs, false, !choice.is_one())) }
+        (others)
+        @if page.jobs.is_empty() {
+            (nothing(v, typed))
+        } @else {
+            (table(v, &page.jobs, false, !choice.is_one()))
+        }
         (parts::pager(v, &kept, &page.next_page_token))
     };
     Ok(Reply::page(title, body))
@@ -64,7 +81,11 @@ pub async fn show(v: &Visit) -> Answer {
 
 /// Shown only once a campaign's page has led here.
 pub fn batch_filter(v: &Visit) -> Markup {
-    html! { @if v.given("batch").is_some() { (forms::text(v, "batch", v.say("Campaign", "Campanha"), "", false)) } }
+    html! {
+        @if v.given("batch").is_some() {
+            (forms::text(v, "batch", v.say("Campaign", "Campanha"), "", false))
+        }
+    }
 }
 
 fn looks_like_an_id(typed: &str) -> bool {
@@ -91,47 +112,45 @@ pub async fn page(v: &Visit, filter: Filter) -> Result<ListResponse, Problem> {
     .await
 }
 
-/// Tries each thing that the text may be, the likeliest first.
-async fn search(v: &Visit, typed: &str) -> Result<ListResponse, Problem> {
+/// Tries what the text may mean, from the field `as` on. Each try may look at every account, so in a
+/// large fleet it makes one, and returns buttons for the others.
+async fn find(v: &Visit, typed: &str, is_costly: bool) -> Result<(ListResponse, Markup), Problem> {
     if typed.is_empty() {
-        return page(v, filter(v)).await;
+        return Ok((page(v, filter(v)).await?, html! {}));
     }
-    let numbers = numbers(v, typed).await?;
-    let is_only_a_number = !numbers.is_empty() && typed.contains(['+', '(', ' ']);
-    let mut tries = Vec::from_iter(numbers.into_iter().map(|to| Filter { to, ..filter(v) }));
-    if !is_only_a_number && typed.len() <= bounds::KEY_BYTES {
-        tries.push(Filter { key: typed.into(), ..filter(v) });
-        tries.push(Filter { message_id: typed.into(), ..filter(v) });
-    }
-    for filter in tries {
+    let (meanings, first) = (search::meanings(v, typed).await?, v.field("as").parse().unwrap_or(0));
+    for meaning in meanings.iter().skip(first).take(if is_costly { 1 } else { usize::MAX }) {
+        let filter = match meaning {
+            Meaning::Recipient(to) => Filter { to: to.clone(), ..filter(v) },
+            Meaning::Key => Filter { key: typed.into(), ..filter(v) },
+            Meaning::MessageId => Filter { message_id: typed.into(), ..filter(v) },
+        };
         let found = page(v, filter).await?;
         if !found.jobs.is_empty() {
-            return Ok(found);
+            return Ok((found, html! {}));
         }
     }
-    Ok(ListResponse::default())
-}
-
-/// The recipients that a text may stand for.
-pub async fn numbers(v: &Visit, typed: &str) -> std::io::Result<Vec<String>> {
-    let (typed, country) = (typed.to_owned(), v.country().map(String::from));
-    // The numbering plans take a while to load, the first time.
-    Ok(tokio::task::spawn_blocking(move || readings(&typed, country.as_deref())).await?)
-}
-
-fn readings(typed: &str, country: Option<&str>) -> Vec<String> {
-    if let Ok(plain) = ritmo_files::recipient(typed, None) {
-        return vec![plain];
-    }
-    let countries = country.into_iter().chain([HOME]).filter_map(|it| it.parse::<Country>().ok());
-    let national = countries.map(|country| ritmo_files::recipient(typed, Some(&country)));
-    // Brazil's numbering plan no longer knows mobiles without their ninth digit, but WhatsApp does.
-    let with_code = ritmo_files::recipient(&format!("+55{typed}"), None);
-    let short = with_code.into_iter().filter(|plain| plain.len() == 12);
-    let bare = ritmo_core::message::recipient(typed);
-    let mut all = Vec::from_iter(national.flatten().chain(short).chain(bare));
-    all.dedup();
-    all
+    let is_numeric = typed.chars().all(|c| c.is_ascii_digit() || "+()-. ".contains(c));
+    let others = html! {
+        @if is_numeric && !matches!(meanings.first(), Some(Meaning::Recipient(_))) {
+            p.note.warn {
+                (v.say(
+                    "That is not a whole phone number. Add its area code, or + and its country code.",
+                    "Esse não é um número de telefone completo. Inclua o DDD, ou + e o código do país.",
+                ))
+            }
+        }
+        @if is_costly && meanings.len() > 1 {
+            form.actions action="/messages" {
+                (forms::hidden(&["q", "state", "batch"].map(|name| (name, v.field(name)))))
+                (v.say("Search for it as:", "Buscar como:"))
+                @for (place, meaning) in meanings.iter().enumerate() {
+                    @if place != first { button name="as" value=(place) { (meaning.label(v)) } }
+                }
+            }
+        }
+    };
+    Ok((ListResponse::default(), others))
 }
 
 fn nothing(v: &Visit, typed: &str) -> Markup {
@@ -153,7 +172,10 @@ fn nothing(v: &Visit, typed: &str) -> Markup {
         ),
         () => (
             v.say("No messages yet", "Ainda não há mensagens"),
-            v.say("They show up here once a campaign or a program sends some.", "Elas aparecem aqui quando uma campanha ou um programa enviar alguma."),
+            v.say(
+                "They show up here once a campaign or a program sends some.",
+                "Elas aparecem aqui quando uma campanha ou um programa enviar alguma.",
+            ),
         ),
     };
     parts::empty(Icon::Bubble, title, next)
@@ -165,7 +187,14 @@ pub fn table(v: &Visit, all: &[Job], is_triage: bool, has_accounts: bool) -> Mar
     html! {
         table.rows.jobs.ticked[can_tick] {
             thead { tr {
-                @if can_tick { th.tick { label { input type="checkbox" data-all; span { (v.say("Select all on this page", "Marcar todas desta página")) } } } }
+                @if can_tick {
+                    th.tick {
+                        label {
+                            input type="checkbox" data-all;
+                            span { (v.say("Select all on this page", "Marcar todas desta página")) }
+                        }
+                    }
+                }
                 th { (v.say("To", "Para")) }
                 th { (v.say("Message", "Mensagem")) }
                 th { (v.say("State", "Situação")) }
@@ -177,14 +206,27 @@ pub fn table(v: &Visit, all: &[Job], is_triage: bool, has_accounts: bool) -> Mar
                     @let (to, text) = summary(v, job);
                     @let standing = jobs::of_job(v, job);
                     tr {
-                        @if can_tick { td.tick { input type="checkbox" name="id" value=(job.id) aria-label=(fill!(v, "Select the message to {to}", "Marcar a mensagem para {to}")); } }
+                        @if can_tick {
+                            td.tick {
+                                input type="checkbox" name="id" value=(job.id)
+                                    aria-label=(fill!(
+                                        v,
+                                        "Select the message to {to}",
+                                        "Marcar a mensagem para {to}",
+                                    ));
+                            }
+                        }
                         td.to { a href=(links::message(&job.id)) { (to) } }
                         td.text {
                             span.clipped dir="auto" { (text) }
-                            @if let Some(last) = job.attempts.last().filter(|_| is_triage) { small { (jobs::outcome(v, last.outcome()).1) } }
+                            @if let Some(last) = job.attempts.last().filter(|_| is_triage) {
+                                small { (jobs::outcome(v, last.outcome()).1) }
+                            }
                         }
                         td.state { (parts::pill(standing.tone, standing.label)) }
-                        @if has_accounts { td.minor { bdi { (job.account) } } }
+                        @if has_accounts {
+                            td.minor.account { bdi.clipped title=(job.account) { (job.account) } }
+                        }
                         td.minor.when { (parts::time(job.created_at)) }
                     }
                 }
@@ -201,20 +243,4 @@ pub fn summary(v: &Visit, job: &Job) -> (String, String) {
         text => text,
     };
     (parts::recipient(&message.to), text.chars().take(EXCERPT_CHARS).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_number_is_found_as_people_type_it_whatever_their_browser_says() {
-        for typed in ["(11) 99999-0001", "11999990001", "011 99999 0001", "+55 11 99999-0001"] {
-            for country in [None, Some("BR"), Some("US"), Some("ZZ")] {
-                assert!(readings(typed, country).contains(&"5511999990001".into()), "{typed}");
-            }
-        }
-        assert_eq!(readings("(212) 555-0123", Some("US"))[0], "12125550123");
-        assert!(readings("order-17", Some("BR")).is_empty());
-    }
 }

@@ -74,7 +74,9 @@ pub async fn columns(v: &Visit) -> Answer {
         section.card.stack {
             (step(2, v.say("Write the message", "Escreva a mensagem")))
             @if outlines.len() > 1 {
-                div data-reads="/campaigns/columns" data-into="columns" { (forms::select(("sheet", sheet), v.say("Tab", "Aba"), sheets)) }
+                div data-reads="/campaigns/columns" data-into="columns" {
+                    (forms::select(("sheet", sheet), v.say("Tab", "Aba"), false, sheets))
+                }
             }
             (forms::labelled("title", v.say("Name of the campaign", "Nome da campanha"), "", name))
             @if let Some(outline) = outline { (content(v, outline)) } @else { (forms::country(v)) }
@@ -94,12 +96,18 @@ fn content(v: &Visit, outline: &Outline) -> Markup {
     let numbers = html! {
         select #to_column name="to_column" required[outline.to.is_none()] {
             // Left to itself, the reader picks the mobile among a contact's several numbers.
-            option value="" { (outline.to.as_deref().unwrap_or(v.say("Choose a column", "Escolha uma coluna"))) }
-            @for name in headings.iter().filter(|it| Some(*it) != outline.to.as_ref()) { option value=(name) { (name) } }
+            option value="" {
+                (outline.to.as_deref().unwrap_or(v.say("Choose a column", "Escolha uma coluna")))
+            }
+            @for name in headings.iter().filter(|it| Some(*it) != outline.to.as_ref()) {
+                option value=(name) { (name) }
+            }
         }
     };
     let text = html! {
-        textarea #text name="text" rows="5" maxlength=(TEXT_CHARS) aria-describedby="text-hint" { (v.field("text")) }
+        textarea #text name="text" rows="5" maxlength=(TEXT_CHARS) aria-describedby="text-hint" {
+            (v.field("text"))
+        }
     };
     let hint = v.say(
         "Press a column to put each person’s own value into the text.",
@@ -107,10 +115,20 @@ fn content(v: &Visit, outline: &Outline) -> Markup {
     );
     html! {
         div.pair {
-            (forms::labelled("to_column", v.say("Column of phone numbers", "Coluna dos telefones"), "", numbers))
+            (forms::labelled(
+                "to_column",
+                v.say("Column of phone numbers", "Coluna dos telefones"),
+                "",
+                numbers,
+            ))
             (forms::country(v))
         }
-        (forms::select(("text_column", text_column.map_or("", String::as_str)), v.say("What to send", "O que enviar"), texts))
+        (forms::select(
+            ("text_column", text_column.map_or("", String::as_str)),
+            v.say("What to send", "O que enviar"),
+            false,
+            texts,
+        ))
         div.own-text {
             (forms::labelled("text", v.say("Text", "Texto"), hint, text))
             div.chips {
@@ -137,15 +155,24 @@ fn options(v: &Visit) -> Markup {
     );
     html! {
         details {
-            summary { (v.say("Attachment, start and sending hours", "Anexo, início e horário de envio")) }
+            summary {
+                (v.say("Attachment, start and sending hours", "Anexo, início e horário de envio"))
+            }
             div.stack {
                 (forms::text(v, "media_url", v.say("Attachment", "Anexo"), media, false))
-                (input("start", "datetime-local", v.say("Start no earlier than", "Começar a partir de")))
+                (input(
+                    "start",
+                    "datetime-local",
+                    v.say("Start no earlier than", "Começar a partir de"),
+                ))
                 div.pair {
                     (input("opens", "time", v.say("Each day, send from", "A cada dia, enviar das")))
                     (input("closes", "time", v.say("Until", "Até")))
                 }
-                small { (v.say("Times are in your zone: ", "Os horários seguem o seu fuso: ")) span data-zone { "UTC" } }
+                small {
+                    (v.say("Times are in your zone: ", "Os horários seguem o seu fuso: "))
+                    span data-zone { "UTC" }
+                }
             }
         }
         (forms::zone())

@@ -6,18 +6,22 @@ use ritmo_core::{Invalid, access::Need};
 use ritmo_files::{Country, Options};
 use ritmo_proto::{ListOptOutsRequest, ListOptOutsResponse};
 
-use super::preview;
+use super::remarks;
 use crate::{
     console::{
         forms::{self, AccountChoice},
         links,
         parts::{self, Icon},
         reply::{Answer, Reply},
+        search::{self, Meaning},
         visit::Visit,
     },
     problem::Problem,
     upload,
 };
+
+/// The faulty lines that a refused form points out.
+const NAMED: usize = 20;
 
 fn country(v: &Visit) -> Result<Option<Country>, Invalid> {
     upload::parse("country", v.given("country").map(|it| it.trim().into()))
@@ -62,11 +66,12 @@ pub async fn show(v: &Visit) -> Answer {
 
 async fn list(v: &Visit, account: &str) -> Result<Markup, Problem> {
     let readings = match v.field("q").trim() {
-        "" => vec![String::new()],
-        typed => super::messages::numbers(v, typed).await?,
+        "" => vec![Meaning::Recipient(String::new())],
+        typed => search::meanings(v, typed).await?,
     };
     let mut page = ListOptOutsResponse::default();
-    for to in readings {
+    for meaning in readings {
+        let Meaning::Recipient(to) = meaning else { continue };
         let request =
             ListOptOutsRequest { account: account.into(), to, page_token: v.field("page").into() };
         page = opt_outs::page(v.client()?, &request).await?;
@@ -85,9 +90,23 @@ async fn list(v: &Visit, account: &str) -> Result<Markup, Problem> {
                     }
                     small { (fill!(v, "{total} on the list.", "{total} na lista.")) }
                 } @else if v.given("q").is_some() {
-                    (parts::empty(Icon::Check, v.say("Not on the list", "Não está na lista"), v.say("If you expected it here, try it with + and its country code.", "Se esperava encontrá-lo, tente com + e o código do país.")))
+                    (parts::empty(
+                        Icon::Check,
+                        v.say("Not on the list", "Não está na lista"),
+                        v.say(
+                            "If you expected it here, try it with + and its country code.",
+                            "Se esperava encontrá-lo, tente com + e o código do país.",
+                        ),
+                    ))
                 } @else if page.total == 0 {
-                    (parts::empty(Icon::Ban, v.say("Nobody has opted out", "Ninguém se descadastrou"), v.say("Add people here when they ask you to stop.", "Adicione aqui quem pedir para não receber mais.")))
+                    (parts::empty(
+                        Icon::Ban,
+                        v.say("Nobody has opted out", "Ninguém se descadastrou"),
+                        v.say(
+                            "Add people here when they ask you to stop.",
+                            "Adicione aqui quem pedir para não receber mais.",
+                        ),
+                    ))
                 }
                 (parts::pager(v, &[("account", account)], &page.next_page_token))
             }
@@ -109,7 +128,11 @@ fn table(v: &Visit, page: &ListOptOutsResponse) -> Markup {
                     tr {
                         td.to { (to) }
                         td.minor.when { (parts::time(entry.since)) }
-                        @if v.may(Need::Edit) { td.state.end { button name="to" value=(to) { (v.say("Remove…", "Remover…")) } } }
+                        @if v.may(Need::Edit) {
+                            td.state.end {
+                                button name="to" value=(to) { (v.say("Remove…", "Remover…")) }
+                            }
+                        }
                     }
                 }
             }
@@ -118,7 +141,15 @@ fn table(v: &Visit, page: &ListOptOutsResponse) -> Markup {
 }
 
 fn add_form(v: &Visit, account: &str) -> Markup {
-    let numbers = html! { textarea #numbers name="numbers" rows="3" aria-describedby="numbers-hint" { (v.field("numbers")) } };
+    let is_refused = v.given("numbers").is_some();
+    let country = if is_refused { country(v).unwrap_or_default() } else { None };
+    let is_unread = |line: &String| ritmo_files::recipient(line, country.as_ref()).is_err();
+    let unread = Vec::from_iter(v.lines("numbers").filter(is_unread).take(NAMED));
+    let numbers = html! {
+        textarea #numbers name="numbers" rows="3" aria-describedby="numbers-hint" {
+            (v.field("numbers"))
+        }
+    };
     let hint = v.say(
         "One on each line. What is queued for them is cancelled too.",
         "Um por linha. O que está na fila para eles também é cancelado.",
@@ -129,10 +160,34 @@ fn add_form(v: &Visit, account: &str) -> Markup {
             (forms::hidden(&[("account", account)]))
             (forms::country(v))
             (forms::labelled("numbers", v.say("Numbers", "Números"), hint, numbers))
-            div.actions { button.primary name="do" value="add" { (v.say("Add to the list", "Adicionar à lista")) } }
+            @if !unread.is_empty() {
+                p.note.warn {
+                    (v.say(
+                        "Nobody was added. Mend these first: ",
+                        "Ninguém foi adicionado. Corrija estes antes: ",
+                    ))
+                    b { (unread.join(" · ")) }
+                }
+            }
+            div.actions {
+                button.primary name="do" value="add" {
+                    (v.say("Add to the list", "Adicionar à lista"))
+                }
+            }
             div.stack.apart {
-                (forms::file(v, v.say("Or add a whole sheet of numbers.", "Ou adicione uma planilha inteira de números."), false))
-                div.actions { button formaction="/optouts/import" data-upload="imported" { (v.say("Add the sheet", "Adicionar a planilha")) } }
+                (forms::file(
+                    v,
+                    v.say(
+                        "Or add a whole sheet of numbers.",
+                        "Ou adicione uma planilha inteira de números.",
+                    ),
+                    false,
+                ))
+                div.actions {
+                    button formaction="/optouts/import" data-upload="imported" {
+                        (v.say("Add the sheet", "Adicionar a planilha"))
+                    }
+                }
                 (forms::outlet(v, "imported"))
             }
         }
@@ -143,8 +198,7 @@ pub async fn act(v: &Visit) -> Answer {
     let (client, account, to) = (v.client()?, v.field("account"), v.field("to"));
     let notice = match v.field("do") {
         "add" => {
-            let lines = v.field("numbers").lines().map(str::trim).filter(|it| !it.is_empty());
-            let written = Vec::from_iter(lines.map(String::from));
+            let written = Vec::from_iter(v.lines("numbers"));
             if written.is_empty() {
                 return Err(Invalid::new("recipients", "is empty").into());
             }
@@ -203,6 +257,6 @@ pub async fn import(v: &Visit) -> Answer {
     );
     Ok(Reply::Part(html! {
         p.note.warn { (added(v, changed)) " " (rest) }
-        @if faults.count > 0 { (preview::fault_table(v, &faults)) }
+        @if faults.count > 0 { (remarks::fault_table(v, &faults, "")) }
     }))
 }

@@ -6,18 +6,18 @@ use jiff::civil::DateTime;
 use maud::{Markup, html};
 use ritmo_campaign::{Campaign, CampaignError, Plan, Wishes};
 use ritmo_core::{Invalid, hours};
-use ritmo_files::Faults;
-use ritmo_proto::Cause;
 use serde_json::Map;
 
-use super::new_campaign::step;
+use super::{
+    new_campaign::step,
+    remarks::{Surroundings, fault_table, remarks},
+};
 use crate::{
     console::{
         forms, links,
         parts::{self, Tone, fact},
         reply::{Answer, Reply},
         visit::Visit,
-        words::{accounts, faults},
     },
     input,
     problem::Problem,
@@ -25,14 +25,15 @@ use crate::{
     upload,
 };
 
-const LISTED_FAULTS: usize = 100;
-
 /// The form, read as the query that the API takes. Faulty rows are left out, as the start button says.
 fn wishes(v: &Visit) -> Result<Wishes, Invalid> {
     // The name goes in as the file's: a `batch` would switch off the check for a repeated sheet.
     let extension = Path::new(v.field("file")).extension().unwrap_or_default().to_string_lossy();
     let title = v.field("title").trim().replace('/', "-");
     ritmo_core::bounds::name("name", &title)?;
+    if title.bytes().all(|byte| byte == b'.') {
+        return Err(Invalid::new("name", "is only dots, which no address can hold"));
+    }
     let name = format!("{title}.{extension}");
     let range = format!("{}-{}", v.field("opens"), v.field("closes"));
     let start = v.given("start").map(|start| local_time(start, v.field("tz"))).transpose()?;
@@ -68,12 +69,14 @@ pub async fn show(v: &Visit) -> Answer {
         Ok::<_, CampaignError>((campaign, plan))
     };
     let content = match upload::finish(turn, async { Ok::<_, Problem>(rehearse.await) }).await? {
-        Ok((campaign, plan)) => preview(v, &campaign, &plan),
+        Ok((campaign, plan)) => {
+            preview(v, &campaign, &plan, &Surroundings::of(v, &campaign).await?)
+        }
         Err(error) => obstacle(v, error)?,
     };
-    Ok(Reply::Part(
-        html! { section.card.stack { (step(3, v.say("Check and start", "Confira e inicie"))) (content) } },
-    ))
+    Ok(Reply::Part(html! {
+        section.card.stack { (step(3, v.say("Check and start", "Confira e inicie"))) (content) }
+    }))
 }
 
 pub async fn start(v: &Visit) -> Answer {
@@ -93,7 +96,7 @@ pub async fn start(v: &Visit) -> Answer {
     ))
 }
 
-fn preview(v: &Visit, campaign: &Campaign, plan: &Plan) -> Markup {
+fn preview(v: &Visit, campaign: &Campaign, plan: &Plan, around: &Surroundings) -> Markup {
     let (summary, forecast) = (campaign.summary(), &plan.forecast);
     let (count, faulty) = (v.messages(plan.new), v.rows(summary.skipped.count));
     let start = match summary.skipped.count {
@@ -108,42 +111,44 @@ fn preview(v: &Visit, campaign: &Campaign, plan: &Plan) -> Markup {
     html! {
         div.chat {
             @for row in &summary.first_rows {
-                div { small { (v.say("To ", "Para ")) (parts::recipient(&row.message.to)) } (parts::bubble(v, &row.message)) }
+                div {
+                    small { (v.say("To ", "Para ")) (parts::recipient(&row.message.to)) }
+                    @if around.skipped_rows.contains(&row.number) {
+                        " "
+                        (parts::pill(
+                            Tone::Warn,
+                            v.say("Opted out: skipped", "Descadastro: não recebe"),
+                        ))
+                    }
+                    (parts::bubble(v, &row.message))
+                }
             }
         }
         dl.figures {
+            (fact(v.say("Campaign", "Campanha"), &campaign.batch))
             (fact(v.say("To send", "A enviar"), v.number(plan.new)))
             (fact(v.say("Rows with a fault", "Linhas com erro"), v.number(summary.skipped.count)))
-            @if plan.new > 0 { (fact(v.say("Should finish", "Previsão de término"), parts::time_in(forecast.seconds))) }
-            (fact(v.say("Sending hours", "Horário de envio"), hours.map(|it| it.range).unwrap_or_default()))
+            @if plan.new > 0 {
+                (fact(
+                    v.say("Should finish", "Previsão de término"),
+                    parts::time_in(forecast.seconds),
+                ))
+            }
+            (fact(
+                v.say("Sending hours", "Horário de envio"),
+                hours.map(|it| it.range).unwrap_or_default(),
+            ))
         }
-        (remarks(v, campaign, plan))
-        @if summary.skipped.count > 0 { (fault_table(v, &summary.skipped)) }
+        (remarks(v, campaign, plan, around))
+        @if summary.skipped.count > 0 { (fault_table(v, &summary.skipped, &summary.to_heading)) }
         (forms::hidden(&[("again", v.field("again"))]))
         div.actions {
             @if plan.new > 0 { button.primary formaction="/campaigns/start" { (start) } } @else {
-                (parts::link_button(&links::campaign(&campaign.account, &campaign.batch), v.say("Open the campaign", "Abrir a campanha")))
+                (parts::link_button(
+                    &links::campaign(&campaign.account, &campaign.batch),
+                    v.say("Open the campaign", "Abrir a campanha"),
+                ))
             }
-        }
-    }
-}
-
-/// What a person would be sorry to learn only afterwards.
-#[rustfmt::skip]
-fn remarks(v: &Visit, campaign: &Campaign, plan: &Plan) -> Markup {
-    let (summary, standing) = (campaign.summary(), accounts::of_account(v, &plan.account));
-    let had = plan.already_there + plan.forgotten.as_ref().map_or(0, |it| it.rows);
-    let counted = [
-        (had, v.say("Rows that this campaign has had before, which are not sent again", "Linhas que esta campanha já teve, e que não são enviadas de novo")),
-        (summary.repeats, v.say("Rows that repeat an earlier one, so that person gets the message more than once", "Linhas repetidas, em que a pessoa recebe a mensagem mais de uma vez")),
-        (summary.hidden, v.say("Hidden rows, which are left out", "Linhas ocultas, que ficam de fora")),
-        (plan.forecast.expiring, v.say("Rows whose deadline is likely to pass before their turn", "Linhas cujo prazo deve acabar antes da vez delas")),
-    ];
-    html! {
-        @for (count, remark) in counted { @if count > 0 { p.note.warn { (remark) ": " b { (v.number(count)) } } } }
-        @if plan.is_paused { p.note.warn { (v.say("A campaign of this name is paused, so these wait until it is resumed.", "Uma campanha com este nome está pausada, então estas esperam até ela ser retomada.")) } }
-        @if standing.tone == Tone::Bad || plan.account.cause() == Cause::Paused {
-            p.note.warn { (v.say("The account is not sending now, so it will finish later. ", "A conta não está enviando agora, então o término vai atrasar. ")) (standing.why) }
         }
     }
 }
@@ -151,12 +156,21 @@ fn remarks(v: &Visit, campaign: &Campaign, plan: &Plan) -> Markup {
 /// A sheet that cannot go as it is, for a reason that its owner can mend or overrule.
 fn obstacle(v: &Visit, error: CampaignError) -> Result<Markup, Problem> {
     let again = html! {
-        div.actions { button name="again" value="true" { (v.say("Preview it all the same", "Ver a prévia mesmo assim")) } }
+        div.actions {
+            button name="again" value="true" {
+                (v.say("Preview it all the same", "Ver a prévia mesmo assim"))
+            }
+        }
     };
     Ok(match error {
         CampaignError::File(ritmo_files::Error::Rows { faults, .. }) => html! {
-            p.note.bad { (v.say("This sheet cannot be sent as it is. Mend what is listed here, and try again.", "Esta planilha não pode ser enviada assim. Corrija o que está listado e tente de novo.")) }
-            (fault_table(v, &faults))
+            p.note.bad {
+                (v.say(
+                    "This sheet cannot be sent as it is. Mend what is listed here, and try again.",
+                    "Esta planilha não pode ser enviada assim. Corrija o que está listado e tente de novo.",
+                ))
+            }
+            (fault_table(v, &faults, v.field("to_column")))
         },
         CampaignError::Repeat(repeat) => {
             let (rows, of, batch) = (v.number(repeat.rows), v.number(repeat.of), &repeat.batch);
@@ -178,25 +192,4 @@ fn obstacle(v: &Visit, error: CampaignError) -> Result<Markup, Problem> {
         }
         other => return Err(other.into()),
     })
-}
-
-pub fn fault_table(v: &Visit, all: &Faults) -> Markup {
-    let more = v.rows(all.count.saturating_sub(LISTED_FAULTS as u64));
-    html! {
-        div.scroll tabindex="0" role="group" aria-label=(v.say("Rows with a fault", "Linhas com erro")) {
-            table.faults {
-                thead { tr { th { (v.say("Row", "Linha")) } th { (v.say("Column", "Coluna")) } th { (v.say("What is wrong", "O que está errado")) } } }
-                tbody {
-                    @for fault in all.listed.iter().take(LISTED_FAULTS) {
-                        tr {
-                            td { (fault.row) }
-                            td { (faults::field(v, &fault.cause.field).unwrap_or(&fault.cause.field)) @if let Some(cell) = fault.cell() { " (" (cell) ")" } }
-                            td { (faults::plain(v, &fault.cause.problem)) }
-                        }
-                    }
-                }
-            }
-        }
-        @if all.count > LISTED_FAULTS as u64 { small { (fill!(v, "And {more} more.", "E mais {more}.")) } }
-    }
 }

@@ -6,7 +6,7 @@ use ritmo_core::access::Need;
 
 use crate::{
     console::{
-        forms, links,
+        cookies, forms, links,
         reply::{Answer, Reply},
         visit::Visit,
     },
@@ -17,7 +17,13 @@ use crate::{
 pub fn ask(v: &Visit) -> Reply {
     let wanted = v.uri.path_and_query().filter(|it| !v.is_post && *it != "/");
     let to = links::with("/sign-in", &[("next", wanted.map_or("", |it| it.as_str()))]);
-    Reply::go(to, "").with_key("")
+    let why = cookies::read(&v.headers, cookies::KEY).map_or("", |_| {
+        v.say(
+            "Your key no longer works, so you were signed out.",
+            "Sua chave não funciona mais, então a sessão foi encerrada.",
+        )
+    });
+    Reply::go(to, why).with_key("")
 }
 
 fn next(v: &Visit) -> &str {
@@ -34,12 +40,18 @@ pub async fn show(v: &Visit) -> Answer {
         "Não tem chave? Peça uma a quem cuida do Ritmo. Você continua conectado até fechar o navegador.",
     );
     let key = html! {
-        input #key name="key" type="password" required autofocus autocomplete="current-password" aria-describedby="key-hint";
+        input #key name="key" type="password" required autofocus autocomplete="current-password"
+            aria-describedby="key-hint";
     };
     let body = html! {
         form.card.stack method="post" action="/sign-in" {
             h1 { (title) }
-            p { (v.say("See what became of your WhatsApp messages.", "Veja o que aconteceu com suas mensagens de WhatsApp.")) }
+            p {
+                (v.say(
+                    "See what became of your WhatsApp messages.",
+                    "Veja o que aconteceu com suas mensagens de WhatsApp.",
+                ))
+            }
             (forms::labelled("key", v.say("Your key", "Sua chave"), hint, key))
             (forms::hidden(&[("next", next(v))]))
             button.primary { (title) }

@@ -12,9 +12,15 @@ pub struct Standing {
     pub why: String,
 }
 
+/// An empty queue has no cause, even while Redis would take no message for it.
+pub fn cause(status: &AccountStatus) -> Cause {
+    let blames_redis = status.problems.iter().any(|problem| problem.contains("Redis"));
+    if status.cause() == Cause::Unspecified && blames_redis { Cause::Redis } else { status.cause() }
+}
+
 pub fn of_account(v: &Language, status: &AccountStatus) -> Standing {
-    let mut standing = of_cause(v, status.cause(), status.budget.as_ref());
-    match status.cause() {
+    let mut standing = of_cause(v, cause(status), status.budget.as_ref());
+    match cause(status) {
         Cause::Unspecified if status.sent_per_second > 0.0 => return keeping_up(v),
         Cause::Halted => {
             standing.why = phrases::find(v, &status.halt_reason).map_or(standing.why, Into::into)
@@ -67,8 +73,8 @@ fn of_cause(v: &Language, cause: Cause, budget: Option<&BudgetStatus>) -> Standi
             "The database went back to an older copy, so its queue may hold messages that were already sent. Cancel those, then resume.",
             "O banco de dados voltou a uma cópia antiga, então a fila pode ter mensagens que já foram enviadas. Cancele essas e depois retome.")),
         Cause::Redis => (Tone::Bad, v.say("Database trouble", "Problema no banco"), fill!(v,
-            "Redis, where messages are kept, is failing or too slow. Tell whoever runs Ritmo.",
-            "O Redis, onde as mensagens ficam guardadas, está falhando ou lento demais. Avise quem cuida do Ritmo.")),
+            "Redis, where messages are kept, is failing, unsafe or too slow. Tell whoever runs Ritmo.",
+            "O Redis, onde as mensagens ficam guardadas, está falhando, inseguro ou lento demais. Avise quem cuida do Ritmo.")),
         Cause::WorkersFull => (Tone::Warn, v.say("Workers are full", "Workers lotados"), fill!(v,
             "The programs that send have no room for more. Ask whoever runs Ritmo to add a worker.",
             "Os programas que enviam não dão conta de mais. Peça a quem cuida do Ritmo para adicionar um worker.")),

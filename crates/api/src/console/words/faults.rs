@@ -6,11 +6,15 @@ use super::phrases;
 use crate::{console::language::Language, problem::Problem};
 
 pub fn alert(v: &Language, problem: &Problem) -> Markup {
-    let field = problem.errors.first().and_then(|fault| field(v, &fault.field));
+    let name = problem.errors.first().map_or("", |fault| &fault.field);
+    let name = name.trim_start_matches("settings.");
+    // Of `recipients[0]`, people would say the first.
+    let place = name.split(['[', ']']).nth(1).and_then(|place| place.parse::<u32>().ok());
+    let place = place.map(|place| format!(" {}", u64::from(place) + 1)).unwrap_or_default();
     let plain = phrases::find(v, &problem.detail).unwrap_or_else(|| of_status(v, problem));
     html! {
-        div.note.bad role="alert" {
-            p { @if let Some(field) = field { b { (field) ": " } } (plain) }
+        div.note.bad role="alert" data-field=(name) {
+            p { @if let Some(field) = field(v, name) { b { (field) (place) ": " } } (plain) }
             (technical(v, &problem.detail))
         }
     }
@@ -19,13 +23,25 @@ pub fn alert(v: &Language, problem: &Problem) -> Markup {
 /// Ritmo's own words, which are English and which an operator will ask for.
 pub fn technical(v: &Language, said: &str) -> Markup {
     html! {
-        details.technical { summary { (v.say("Technical detail", "Detalhe técnico")) } code lang="en" { (said) } }
+        details.technical {
+            summary { (v.say("Technical detail", "Detalhe técnico")) } code lang="en" { (said) }
+        }
     }
+}
+
+/// For one of `AccountStatus.problems`.
+pub fn of_problem(v: &Language, said: &str) -> &'static str {
+    phrases::find(v, said).unwrap_or(v.say(
+        "Something is wrong with its setup. Show the detail to whoever runs Ritmo.",
+        "Há algo errado na configuração. Mostre o detalhe a quem cuida do Ritmo.",
+    ))
 }
 
 /// One of Ritmo's sentences in plain words, or else as it is.
 pub fn plain(v: &Language, said: &str) -> Markup {
-    html! { @if let Some(plain) = phrases::find(v, said) { (plain) } @else { span lang="en" { (said) } } }
+    html! {
+        @if let Some(plain) = phrases::find(v, said) { (plain) } @else { span lang="en" { (said) } }
+    }
 }
 
 #[rustfmt::skip]
@@ -39,12 +55,18 @@ fn of_status(v: &Language, problem: &Problem) -> &'static str {
             "Isso não existe. Confira o nome; mensagens antigas também são apagadas depois de um tempo."),
         409 => v.say("That cannot be done as things stand. Reload the page to see how they are now.",
             "Não dá para fazer isso no momento. Recarregue a página para ver a situação atual."),
-        413 => v.say("That is too large. Split it, and try again.", "É grande demais. Divida e tente de novo."),
+        413 => v.say(
+            "That is too large. Split it, and try again.",
+            "É grande demais. Divida e tente de novo.",
+        ),
         429 => v.say("The queue is full. Try again once some messages have gone.",
             "A fila está cheia. Tente de novo quando algumas mensagens tiverem saído."),
         408 | 500.. => v.say("Ritmo could not do this just now. Try again in a moment; if it lasts, tell whoever runs Ritmo.",
             "O Ritmo não conseguiu fazer isso agora. Tente de novo em instantes; se continuar, avise quem cuida do Ritmo."),
-        _ => v.say("This was not accepted. Check it, and try again.", "Isso não foi aceito. Confira e tente de novo."),
+        _ => v.say(
+            "This was not accepted. Check it, and try again.",
+            "Isso não foi aceito. Confira e tente de novo.",
+        ),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What became of a message, and of each attempt to send it.
 
+use prost_types::Timestamp;
 use ritmo_proto::{Job, JobState, Outcome, Priority};
 
 use super::accounts::Standing;
@@ -48,14 +49,17 @@ pub fn of_job(v: &Language, job: &Job) -> Standing {
             "Maybe. The last attempt failed, but an earlier one got no clear answer.",
             "Talvez. A última tentativa falhou, mas uma anterior ficou sem resposta clara.")),
         JobState::Failed => (Tone::Bad, v.say("Failed", "Falhou"), v.say(
-            "No. It was not sent. Once the cause is mended, it is safe to send it again.",
-            "Não. Ela não foi enviada. Resolvida a causa, é seguro enviar de novo.")),
+            "No. It was not sent, so it is safe to send it again.",
+            "Não. Ela não foi enviada, então é seguro enviar de novo.")),
         JobState::Unknown => (Tone::Warn, v.say("Unknown", "Incerta"), v.say(
             "Maybe. The provider gave no clear answer. Look at the chat on the sending phone, then mark it here.",
             "Talvez. O provedor não deu uma resposta clara. Veja a conversa no celular que envia e marque aqui.")),
         JobState::Cancelled | JobState::Expired if may_have_arrived(job) => (Tone::Calm, v.say("Given up", "Abandonada"), v.say(
             "Maybe. An attempt got no clear answer, and it will not be tried again.",
             "Talvez. Uma tentativa ficou sem resposta clara, e não haverá outra.")),
+        JobState::Cancelled | JobState::Expired if !job.opted_out && has_failed(job) => (Tone::Calm, v.say("Given up", "Abandonada"), v.say(
+            "No. Sending it failed, and it will not be tried again.",
+            "Não. O envio falhou, e não haverá outra tentativa.")),
         JobState::Cancelled if job.opted_out => (Tone::Calm, v.say("Opted out", "Descadastro"), v.say(
             "No. This person asked not to get messages, so it was cancelled.",
             "Não. Esta pessoa pediu para não receber mensagens, então ela foi cancelada.")),
@@ -67,6 +71,35 @@ pub fn of_job(v: &Language, job: &Job) -> Standing {
             "Não. O prazo acabou antes de chegar a vez dela.")),
     };
     Standing { tone, label, why: why.into() }
+}
+
+/// Its `not_before`, if that lies ahead.
+pub fn scheduled(job: &Job) -> Option<Timestamp> {
+    let start = job.message.as_ref()?.not_before;
+    start.filter(|start| start.seconds > jiff::Timestamp::now().as_second())
+}
+
+fn has_failed(job: &Job) -> bool {
+    use Outcome::{BadRecipient, Refused, Rejected};
+    let last = job.attempts.last().map(|attempt| attempt.outcome());
+    matches!(last, Some(BadRecipient | Rejected | Refused)) || !job.resolved_by.is_empty()
+}
+
+/// What to check about a message that the provider has refused.
+#[rustfmt::skip]
+pub fn advice(v: &Language, job: &Job) -> Option<&'static str> {
+    Some(match job.attempts.last()?.outcome() {
+        Outcome::BadRecipient => v.say(
+            "The provider refused the number. Check its digits, and that it has WhatsApp.",
+            "O provedor recusou o número. Confira os dígitos e se ele tem WhatsApp."),
+        Outcome::Rejected => v.say(
+            "The provider refused this message. Check the number, the text and any attachment: unchanged, it will likely be refused again.",
+            "O provedor recusou esta mensagem. Confira o número, o texto e o anexo: sem mudanças, ela deve ser recusada de novo."),
+        Outcome::Refused => v.say(
+            "The provider refused it without a clear reason. Check that the number has WhatsApp, or ask the provider about the code in the timeline.",
+            "O provedor recusou sem um motivo claro. Confira se o número tem WhatsApp ou pergunte ao provedor sobre o código na linha do tempo."),
+        _ => return None,
+    })
 }
 
 /// Whether sending it again could make it arrive twice.
