@@ -1,5 +1,6 @@
 // The console's pages over a large fleet, and what open consoles cost sending.
 import assert from 'node:assert/strict'
+import { once } from 'node:events'
 import { get } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { until } from '../lib/process.mjs'
@@ -12,12 +13,11 @@ const CONSOLES = 100
 const REFRESH_MS = 5000
 const VISITS = 7
 
-/** Reads a page to its end. `fetch` would take several times the CPU, on cores that it shares with Ritmo. */
-const visit = (url, headers) => new Promise((resolve, reject) => {
-  get(url, { headers }, (answer) => {
-    answer.resume().on('end', () => (answer.statusCode === 200 ? resolve() : reject(new Error(`${url} gave ${answer.statusCode}`))))
-  }).on('error', reject)
-})
+/** Reads a page, which must hold `text`. `fetch` would take several times the CPU, on cores that it shares with Ritmo. */
+async function visit(url, text, headers) {
+  const [answer] = await once(get(url, { headers }), 'response')
+  assert.ok(Buffer.concat(await answer.toArray()).includes(text), `${url} gave ${answer.statusCode}, without "${text}"`)
+}
 
 async function post(url, body) {
   const answer = await fetch(url, { method: 'POST', body })
@@ -47,28 +47,28 @@ async function fill(url, accounts) {
 }
 
 async function timePages(url, id, parts) {
-  const pages = {
-    'The overview': '/',
-    'The overview, with 100 accounts': '/?more=1',
-    'The newest messages': '/messages',
-    'A search for a number that every account has written to': '/messages?q=%2B5511900000000',
-    'A search for a key': '/messages?q=order-7-7',
-    'A search that finds nothing, as a number, a key or a message id': '/messages?q=11988887777',
-    'One message': `/messages/${id}`,
-    'Unknown jobs': '/triage?state=unknown',
-    'Failed jobs': '/triage?state=failed',
-    Campaigns: '/campaigns',
-    'A new campaign': '/campaigns/new',
-    'One campaign': '/accounts/a0/campaigns/news',
-    Accounts: '/accounts',
-    'One account': '/accounts/a0',
-    Keys: '/keys',
-    'Opt-outs': '/optouts?account=a0',
-  }
+  const pages = [
+    ['The overview', '/', 'messages failed'],
+    ['The overview, with 100 accounts', '/?more=1', 'messages failed'],
+    ['The newest messages', '/messages', 'Next page'],
+    ['A search for a number that every account has written to', '/messages?q=%2B5511900000000', 'Hello'],
+    ['A search for a key', '/messages?q=order-7-7', 'Later'],
+    ['A search that finds nothing', '/messages?q=11988887777', 'No message found'],
+    ['One message', `/messages/${id}`, 'Timeline'],
+    ['Unknown jobs', '/triage?state=unknown', '#504'],
+    ['Failed jobs', '/triage?state=failed', '#invalid'],
+    ['Campaigns', '/campaigns', '1 of 1 sent'],
+    ['A new campaign', '/campaigns/new', 'Choose the sheet'],
+    ['One campaign', '/accounts/a0/campaigns/news', '1 of 1 sent'],
+    ['Accounts', '/accounts', '/accounts/a0'],
+    ['One account', '/accounts/a0', 'Right now'],
+    ['Keys', '/keys', 'Make a key'],
+    ['Opt-outs', '/optouts?account=a0', 'Add people'],
+  ]
   const rows = []
-  for (const [name, path] of Object.entries(pages)) {
+  for (const [name, path, text] of pages) {
     const [close, times] = [cpuAccount(parts), []]
-    while (times.length < VISITS) times.push(await timed(() => visit(url + path)))
+    while (times.length < VISITS) times.push(await timed(() => visit(url + path, text)))
     const slowest = Math.max(...times)
     rows.push({ ...row(`${name}: the median and the slowest of ${VISITS} visits`, `${whole(median(times))} ms, ${whole(slowest)} ms`, '≤ 200 ms', slowest <= 200), cpu: close()(VISITS) })
   }
@@ -77,7 +77,7 @@ async function timePages(url, id, parts) {
 
 /** Refreshes the overview as `count` browsers would, for so many milliseconds. Returns how often. */
 async function watch(url, count, ms) {
-  const visits = range(Math.floor((count * ms) / REFRESH_MS)).map((n) => sleep((n * REFRESH_MS) / count).then(() => visit(`${url}/`, { 'Ritmo-Live': '1' })))
+  const visits = range(Math.floor((count * ms) / REFRESH_MS)).map((n) => sleep((n * REFRESH_MS) / count).then(() => visit(`${url}/`, 'messages failed', { 'Ritmo-Live': '1' })))
   await Promise.all([sleep(ms), ...visits])
   return visits.length
 }
