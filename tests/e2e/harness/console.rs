@@ -1,39 +1,23 @@
 //! Requests to the console, as a browser makes them. `tests/console` has the real browser.
 
-use http::{Request, Response, header::SET_COOKIE};
+use http::{Response, header::SET_COOKIE};
 
-use super::request;
+use super::HttpApi;
 
-#[derive(Clone)]
-pub struct Console {
-    url: String,
-    headers: Vec<(&'static str, String)>,
-}
+pub struct Console(pub(super) HttpApi);
 
 impl Console {
-    pub fn new(url: String) -> Self {
-        Self { url, headers: Vec::new() }
-    }
-
     /// A copy that sends one more header.
     pub fn with(&self, name: &'static str, value: &str) -> Self {
-        let mut copy = self.clone();
-        copy.headers.push((name, value.into()));
-        copy
+        Self(self.0.with(name, value))
     }
 
     pub fn with_key(&self, key: &str) -> Self {
         self.with("cookie", &format!("ritmo_key={key}"))
     }
 
-    pub async fn call(&self, method: &str, path: &str, body: &str) -> Response<String> {
-        let head = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let head = self.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
-        request(head.body(body.into()).unwrap()).await.unwrap()
-    }
-
     pub async fn get(&self, path: &str) -> Response<String> {
-        self.call("GET", path, "").await
+        self.0.send("GET", path, "").await
     }
 
     /// A page that must be served.
@@ -44,7 +28,7 @@ impl Console {
     }
 
     pub async fn post(&self, path: &str, form: &str) -> Response<String> {
-        self.call("POST", path, form).await
+        self.0.send("POST", path, form).await
     }
 
     pub async fn upload(&self, path: &str, file: &str) -> Response<String> {

@@ -1,6 +1,6 @@
 //! Calls of the HTTP API.
 
-use http::{Request, header::CONTENT_TYPE};
+use http::{Request, Response, header::CONTENT_TYPE};
 use serde_json::Value;
 
 use super::request;
@@ -27,11 +27,15 @@ impl HttpApi {
         self.with("authorization", &format!("Bearer {key}"))
     }
 
-    /// The status, and the body as JSON or else as a string. Every error must be a problem.
-    pub async fn call(&self, method: &str, path: &str, body: impl ToString) -> (u16, Value) {
+    pub async fn send(&self, method: &str, path: &str, body: impl ToString) -> Response<String> {
         let head = Request::builder().method(method).uri(format!("{}{path}", self.url));
         let head = self.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
-        let answer = request(head.body(body.to_string()).unwrap()).await.unwrap();
+        request(head.body(body.to_string()).unwrap()).await.unwrap()
+    }
+
+    /// The status, and the body as JSON or else as a string. Every error must be a problem.
+    pub async fn call(&self, method: &str, path: &str, body: impl ToString) -> (u16, Value) {
+        let answer = self.send(method, path, body).await;
         let status = answer.status().as_u16();
         let body = serde_json::from_str(answer.body()).unwrap_or(Value::from(&**answer.body()));
         if status >= 400 {

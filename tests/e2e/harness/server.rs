@@ -69,7 +69,7 @@ impl Server {
     }
 
     pub fn console(&self) -> Console {
-        Console::new(self.http_api().url)
+        Console(self.http_api())
     }
 
     pub fn telemetry_url(&self, path: &str) -> String {
