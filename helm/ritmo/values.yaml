@@ -60,7 +60,8 @@ tracing:
 shutdownSeconds: 70
 
 # How long the cluster's DNS keeps an answer. A coordinator that is told to stop serves for this
-# long and 10 seconds more, so that every client has learned of its successor.
+# long and 10 seconds more, so that every client has learned of its successor. For the same
+# reason, a new one waits this long and 5 seconds more before it upgrades older data.
 dnsCacheSeconds: 30
 
 # Added to every Ritmo pod.

@@ -55,6 +55,10 @@ impl From<Status> for Error {
             (Code::InvalidArgument, Some([fault])) => {
                 Invalid::new(&fault.field, &fault.description).into()
             }
+            // A server gives no words for a call that it does not know.
+            (Code::Unimplemented, _) => Self::Status(Status::unimplemented(
+                "the coordinator does not know this call; upgrade it to this release",
+            )),
             _ => Self::Status(status),
         }
     }

@@ -47,6 +47,8 @@ pub struct Settings {
     /// The most queued jobs in one account.
     pub max_backlog: u64,
     pub max_waiters: usize,
+    /// How long after its start it leaves data of an older format to the coordinators that serve it.
+    pub upgrade_after: Duration,
     /// Writes the body of a webhook's post.
     pub event_json: events::EventJson,
 }
@@ -70,6 +72,7 @@ pub struct Parts {
     tls: Option<ServerTlsConfig>,
     retention: Duration,
     max_backlog: u64,
+    upgrade_after: Duration,
     streams: Arc<Semaphore>,
     ready: watch::Sender<bool>,
     stopping: CancellationToken,
@@ -94,6 +97,7 @@ impl Coordinator {
             retention,
             max_backlog,
             max_waiters,
+            upgrade_after,
             event_json,
         } = settings;
         let metrics = Metrics::new(registry);
@@ -117,6 +121,7 @@ impl Coordinator {
             tls,
             retention,
             max_backlog,
+            upgrade_after,
         }))
     }
 

@@ -85,7 +85,7 @@ impl Coordinator {
         let result = tokio::select! {
             result = &mut serving => Some(result),
             () = self.follow_readiness(&health) => None,
-            () = self.store.keep_upgraded() => None,
+            () = self.store.keep_upgraded(self.upgrade_after) => None,
             () = self.follow_hints() => None,
             () = self.follow_registry() => None,
             () = self.publish_traffic() => None,

@@ -106,7 +106,7 @@ impl Proxy {
         Ok(Self { forwarder: forwarder.into(), ready: watch::Sender::new(false), carrier })
     }
 
-    /// Follows whether it is serving and some coordinator is too.
+    /// Follows whether it is serving, and so is some coordinator that can keep its notes.
     pub fn ready(&self) -> watch::Receiver<bool> {
         self.ready.subscribe()
     }
@@ -118,6 +118,7 @@ impl Proxy {
         let responder = || ProxyResponder(forwarder.clone(), Caller::default());
         let follow_coordinators = async {
             let mut coordinators = forwarder.client.ready();
+            replay::until_supported(&forwarder.client).await;
             coordinators.mark_changed();
             while coordinators.changed().await.is_ok() {
                 ready.send_replace(*coordinators.borrow());

@@ -60,6 +60,7 @@ those that their own listeners need, so the admin key never reaches them.
 
 {{- if eq $component "coordinator" -}}
   {{- if $tls.mutual }}{{ $_ := set $config.coordinator.tls "client_ca_file" $ca }}{{ end -}}
+  {{- $_ := set $config.coordinator "upgrade_after" (printf "%ds" (add $.Values.dnsCacheSeconds 5)) -}}
   {{- $redis := dict "url" ($.Values.redis.url | default (printf "redis://%s:6379" (include "ritmo.host" (list $ "redis")))) -}}
   {{- if $.Values.redis.caSecret }}{{ $_ := set $redis "ca_file" (print $secrets "/redis-ca.crt") }}{{ end -}}
   {{- with $.Values.redis.tlsServerName }}{{ $_ := set $redis "tls_server_name" . }}{{ end -}}

@@ -24,6 +24,7 @@ impl Live {
             retention: std::time::Duration::from_secs(3600),
             max_backlog: 1000,
             max_waiters: 1000,
+            upgrade_after: std::time::Duration::ZERO,
             event_json: |_| String::new(),
         };
         let store = ritmo_store::Store::new(&config).unwrap();

@@ -21,7 +21,7 @@ use ritmo_client::{
     Permit,
     proto::{ReplayFinding, ReplayVerb},
 };
-pub(crate) use steps::{Note, Notes};
+pub(crate) use steps::{Note, Notes, until_supported};
 use tokio::time::{sleep, timeout};
 
 use crate::reply::{MarkedAnswer, Refusal};

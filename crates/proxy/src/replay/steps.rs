@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use ritmo_client::{
-    Client,
+    Client, Error,
     proto::{ReplayFinding, ReplayResult, ReplayStep, ReplayVerb, StepRequest},
 };
 use ritmo_core::bounds::{REPLAY_LEASE, REPLAY_STEPS};
@@ -17,6 +17,7 @@ use tokio::{
     time::{MissedTickBehavior, interval, sleep, timeout},
 };
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+use tonic::Code;
 
 use super::SendIdentity;
 
@@ -59,6 +60,25 @@ pub(crate) struct Note {
 fn step(verb: ReplayVerb, send: &SendIdentity, holder: u64) -> ReplayStep {
     let age_seconds = Instant::now().duration_since(send.arrived).as_secs_f64();
     ReplayStep { verb: verb.into(), holder, age_seconds, ..send.step.clone() }
+}
+
+/// Waits for a coordinator that knows these steps. In an upgrade, a proxy may start before one does.
+pub(crate) async fn until_supported(client: &Client) {
+    let (mut coordinators, mut has_warned) = (client.ready(), false);
+    while coordinators.wait_for(|is_ready| *is_ready).await.is_ok() {
+        let no_steps =
+            client.replays(|mut replays| async move { replays.step(StepRequest::default()).await });
+        match no_steps.await {
+            Err(error) if error.code() == Code::Unimplemented => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!(%error, "proxy not ready");
+                }
+            }
+            Err(Error::Unavailable(_)) => {}
+            _ => return,
+        }
+        sleep(RETRY_GAP).await;
+    }
 }
 
 impl Notes {

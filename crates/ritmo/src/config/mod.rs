@@ -56,12 +56,20 @@ pub struct CoordinatorConfig {
     pub listen: Listen,
     pub urls: Option<Vec<String>>,
     pub max_waiters: usize,
+    #[serde(with = "humantime_serde")]
+    pub upgrade_after: Duration,
     pub tls: Option<TlsConfig>,
 }
 
 impl Default for CoordinatorConfig {
     fn default() -> Self {
-        Self { listen: Listen::loopback(7420), urls: None, max_waiters: 500_000, tls: None }
+        Self {
+            listen: Listen::loopback(7420),
+            urls: None,
+            max_waiters: 500_000,
+            upgrade_after: Duration::ZERO,
+            tls: None,
+        }
     }
 }
 

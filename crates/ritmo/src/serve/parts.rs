@@ -252,6 +252,7 @@ fn settings(
         tls: tls.map_err(|fault| fault.within("coordinator.tls"))?,
         retention: config.outbox.retention,
         max_backlog: config.outbox.max_backlog,
+        upgrade_after: config.coordinator.upgrade_after,
         max_waiters: config.coordinator.max_waiters,
         event_json: ritmo_api::documents::events::event_json,
     })

@@ -28,15 +28,20 @@ impl Store {
     }
 
     /// Upgrades whenever that may be what keeps Redis unready, as at the start or after a restore.
-    /// It never returns.
-    pub async fn keep_upgraded(&self) {
+    /// It begins `after` this long, and never returns.
+    pub async fn keep_upgraded(&self, after: Duration) {
+        let is_older =
+            async || matches!(self.0.primary(keys::FORMAT).await, Err(StoreError::OlderFormat));
+        if !after.is_zero() && is_older().await {
+            tracing::info!(?after, "upgrade waits");
+        }
+        tokio::time::sleep(after).await;
         let mut last_fault = None;
         loop {
             self.until_ready_is(false).await;
             let fault = self.upgrade().await.err();
             // The link speaks for any other fault.
-            let is_older =
-                matches!(self.0.primary(keys::FORMAT).await, Err(StoreError::OlderFormat));
+            let is_older = is_older().await;
             if let Some(error) = fault.as_ref().filter(|_| is_older && fault != last_fault) {
                 tracing::warn!(%error, "upgrade interrupted; trying again");
             }

@@ -136,6 +136,7 @@ impl Rig {
                 retention: Duration::from_secs(86_400),
                 max_backlog: u64::MAX,
                 max_waiters: 1,
+                upgrade_after: Duration::ZERO,
                 event_json: |_| String::new(),
             };
             let (outbox, hints) = (store.outbox(ACCOUNT), store.hints());
