@@ -47,9 +47,12 @@ impl Hours {
     }
 
     /// Where the clock shows a time twice, the window is the shorter, so nothing goes outside it.
+    /// One that lies wholly in the repeated hour opens the first time round.
     fn window(&self, day: Date) -> Option<Range<Timestamp>> {
         let last_day = if self.closes > self.opens { day } else { day.tomorrow().ok()? };
-        Some(self.moments(day, self.opens)?.1..self.moments(last_day, self.closes)?.0)
+        let (first, last) = self.moments(day, self.opens)?;
+        let end = self.moments(last_day, self.closes)?.0;
+        Some(if last < end { last..end } else { first..end })
     }
 
     /// When the clock first and last shows a time, or when it jumps over it.
@@ -110,6 +113,7 @@ mod tests {
             ("00:00-24:00", spring, "13 05:00..14 05:00, 14 05:00..15 04:00"),
             ("01:30-03:00", autumn, "06 05:30..06 07:00, 07 06:30..07 08:00"),
             ("00:30-01:30", autumn, "06 04:30..06 05:30, 07 04:30..07 05:30"),
+            ("01:10-01:50", autumn, "06 05:10..06 05:50, 07 05:10..07 05:50"),
         ] {
             assert_eq!(first_two(range, "America/New_York", from), in_utc, "{range}");
         }
