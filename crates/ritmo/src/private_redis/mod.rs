@@ -39,7 +39,7 @@ impl PrivateRedis {
     pub async fn start(data_dir: &Path) -> Result<Self> {
         let program = server::program()?;
         let folder = Folder::claim(data_dir).await?;
-        let server = Server::start(&program, &folder).await?;
+        let server = Server::start(&program, &folder).await?.announced(&folder);
         let (why_away, told) = watch::channel(None);
         let config = RedisConfig { why_away: Some(told), ..config(&folder) };
         let stop = CancellationToken::new();
@@ -107,7 +107,7 @@ impl Keeper {
             sleep(self.pause).await;
             self.pause = LAST_RETRY.min(2 * self.pause);
             match Server::start(&self.program, &self.folder).await {
-                Ok(server) => return server,
+                Ok(server) => return server.announced(&self.folder),
                 Err(error) => tracing::error!(error = format!("{error:#}"), "no private Redis yet"),
             }
         }

@@ -96,8 +96,14 @@ impl Server {
             }
             sleep(Duration::from_millis(10)).await;
         }
-        tracing::info!(pid = child.id(), folder = %folder.path.display(), "private Redis started");
         Ok(Self { child, tether })
+    }
+
+    /// For a Redis that stays up, unlike that of a backup or a restore.
+    pub fn announced(self, folder: &Folder) -> Self {
+        let pid = self.child.id();
+        tracing::info!(pid, folder = %folder.path.display(), "private Redis started");
+        self
     }
 
     /// Waits until Redis has ended by itself, and says how.
