@@ -82,9 +82,12 @@ async function watch(url, count, ms) {
   return visits.length
 }
 
-/** Spans with and without consoles take turns, since the machine's speed drifts by more than the goal. */
-async function timeSending(context, { rig, fleet, sandbox }, url) {
-  const [ms, backlog, pairs] = [2000 * context.seconds, 80_000 * context.seconds, []]
+/** Spans with and without consoles take turns, in an order that cancels a drift in the machine's speed. */
+async function timeSending(context, { rig, redis, fleet, sandbox }, url) {
+  const [ms, backlog, pairs] = [2000 * context.seconds, 300_000 * context.seconds, []]
+  // A rewrite takes one of the cores for many seconds, in whichever span it falls.
+  await redis.client.config('SET', 'auto-aof-rewrite-percentage', 0)
+  await until('the AOF to be rewritten', async () => (await redis.client.info('persistence')).includes('aof_rewrite_in_progress:0'), { seconds: 120 })
   const delivered = async () => (await getJson(`${sandbox.url}/_score`)).delivered
   const queued = async () => (await getJson(`${url}/v1/status?account=a1`)).accounts[0].counts.queued
   const rate = async (consoles) => {
@@ -97,9 +100,9 @@ async function timeSending(context, { rig, fleet, sandbox }, url) {
     await fleet.cli('send', '--account', 'a1', '--file', rig.messages(`run${run}`, backlog - (await queued()), run * backlog))
     await fleet.cli('resume', 'a1')
     await sleep(ms / 5)
-    const pair = {}
-    for (const consoles of run % 2 ? [CONSOLES, 0] : [0, CONSOLES]) pair[consoles] = await rate(consoles)
-    assert.ok((await queued()) > JOBS_OF_AN_ACCOUNT, 'the backlog must outlast both spans')
+    const pair = { 0: 0, [CONSOLES]: 0 }
+    for (const consoles of run % 2 ? [CONSOLES, 0, 0, CONSOLES] : [0, CONSOLES, CONSOLES, 0]) pair[consoles] += (await rate(consoles)) / 2
+    assert.ok((await queued()) > JOBS_OF_AN_ACCOUNT, 'the backlog must outlast the spans')
     pairs.push({ alone: pair[0], loss: 1 - pair[CONSOLES] / pair[0] })
   }
   const { alone, loss } = median(pairs, (pair) => pair.loss)
