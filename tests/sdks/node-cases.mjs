@@ -54,6 +54,12 @@ export const nodeCases = {
     assert(!warnings.includes('MaxListenersExceededWarning'))
   },
 
+  async 'the headers of an answer may be a plain object'({ ritmo, pacing }) {
+    const throttled = () => ritmo.pace({ ...pacing, maxWait: 5 }, async () => ({ value: 'throttled', status: 429, headers: { 'retry-after': '600', vary: ['a', 'b'] } }))
+    assert.equal(await throttled(), 'throttled')
+    await assert.rejects(throttled, ({ retryAfter }) => retryAfter > 500)
+  },
+
   async 'bad input is an InvalidError that starts with its field'({ ritmo, pacing }) {
     for (const [field, call] of [
       ['settings', () => new Ritmo('http://127.0.0.1:7420')],

@@ -14,7 +14,17 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import requests
-from ritmo import Answer, AsyncRitmo, InvalidError, Message, Pacing, Permit, Ritmo, RitmoError
+from ritmo import (
+    Answer,
+    AsyncRitmo,
+    InvalidError,
+    Message,
+    Pacing,
+    Permit,
+    RefusedError,
+    Ritmo,
+    RitmoError,
+)
 from ritmo._words import word
 from ritmo.requests import PacedAdapter
 from ritmo.v1.permits_pb2 import Cause
@@ -69,6 +79,15 @@ class Cases(unittest.TestCase):
     def test_a_forked_job_that_exits_at_once_has_reported(self) -> None:
         subprocess.run([sys.executable, "-c", FORKED_JOB], check=True, timeout=60)
         self.assertEqual(self.ritmo.pace(Pacing("hourly", "forked"), refused), "refused")
+
+    def test_the_headers_of_an_answer_may_be_a_mapping(self) -> None:
+        def throttled(_: Permit) -> Answer[str]:
+            return Answer("throttled", 429, {"Retry-After": "600"})
+
+        self.assertEqual(self.ritmo.pace(self.pacing, throttled), "throttled")
+        with self.assertRaises(RefusedError) as refusal:
+            self.ritmo.pace(self.pacing, throttled)
+        self.assertGreater(refusal.exception.retry_after, 500)
 
     def test_one_client_serves_event_loops_in_turn_and_side_by_side(self) -> None:
         ritmo = AsyncRitmo()

@@ -67,7 +67,8 @@ function requestOf(pacing: Pacing): AcquireRequest {
 async function isThrottled(exchange: Exchange, permit: HeldPermit, { status, headers, body }: Answer<unknown>): Promise<boolean> {
   const mayThrottle = status >= 400 || permit.grant.successMayThrottle
   const isRead = (name: string) => (mayThrottle ? !PRIVATE.test(name) : REPORTED.test(name))
-  const read = [...headers].filter(([name, value]) => isRead(name) && value.length <= 1024)
+  const pairs = Symbol.iterator in headers ? [...headers] : Object.entries(headers).map(([name, value = '']) => [name, String(value)] as const)
+  const read = pairs.filter(([name, value]) => isRead(name) && value.length <= 1024)
   const report = permit.report({ status, headers: read.slice(0, 128).map(([name, value]) => ({ name, value })) })
   if (!mayThrottle) {
     exchange.report(report)

@@ -37,7 +37,8 @@ export interface Answer<T> {
   /** What the paced call returns. */
   value: T
   status: number
-  headers: Iterable<[string, string]>
+  /** Pairs, or an object such as `node:http` gives. */
+  headers: Iterable<[string, string]> | Record<string, string | string[] | undefined>
   /** Gives the start of the body, and leaves it readable. It is called only if the answer may be a refusal. */
   body?: (bytes: number) => Promise<Uint8Array>
 }

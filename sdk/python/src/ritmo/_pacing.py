@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from ._errors import InvalidError, RefusedError, RitmoError
 from ._exchange import Grant, Report
@@ -90,6 +90,10 @@ def unless_failed(response: T | Exception) -> T:
     return response
 
 
+class _HasItems(Protocol):
+    def items(self) -> Iterable[tuple[str, str]]: ...
+
+
 @dataclass(slots=True)
 class Answer(Generic[T]):
     """The provider's answer to one request."""
@@ -97,7 +101,8 @@ class Answer(Generic[T]):
     value: T
     """What the paced call returns."""
     status: int
-    headers: Iterable[tuple[str, str]] = ()
+    headers: Iterable[tuple[str, str]] | _HasItems = ()
+    """Pairs, or a mapping of any library."""
     body: bytes = b""
     """It is looked at only if `Permit.needs_body` says so."""
 
@@ -145,7 +150,8 @@ class Permit:
         fields = wire.ReportRequest(permit_id=self._grant.id)
         if answer:
             fields.status = answer.status
-            for name, value in answer.headers:
+            headers = answer.headers
+            for name, value in headers.items() if hasattr(headers, "items") else headers:
                 is_plain = len(value) <= 1024 and value.isascii() and len(fields.headers) < 128
                 is_read = _REPORTED.fullmatch(name) or self.needs_body(answer.status)
                 if is_plain and is_read and not _PRIVATE.fullmatch(name):
