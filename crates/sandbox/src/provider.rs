@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use bytes::Bytes;
@@ -26,6 +26,8 @@ pub struct Provider {
     pub revoked: HashMap<String, bool>,
     connected: BTreeMap<String, bool>,
     started: Instant,
+    /// From the clock, so that no message gets the id of one from before a restart.
+    first_id: u64,
     windows: Windows<u64>,
     pairs: Pairs,
     webhooks: Webhooks,
@@ -47,6 +49,7 @@ impl Provider {
             revoked: HashMap::new(),
             connected: BTreeMap::new(),
             started: Instant::now(),
+            first_id: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
             windows: Windows::new(),
             pairs: Pairs::default(),
             throttled_once: HashSet::new(),
@@ -167,7 +170,7 @@ impl Provider {
             Route::Send(_) => {
                 self.count_in_chat(arrival, now).map_err(Trouble::ChatThrottled)?;
                 arrival.delivered = true;
-                arrival.message_id = wire.message_id(self.log.score.arrivals + 1);
+                arrival.message_id = wire.message_id(self.first_id + self.log.score.arrivals);
                 Ok(confirm(arrival))
             }
         }

@@ -49,6 +49,16 @@ fn zapster_throttles_each_token_in_its_own_words() {
 }
 
 #[test]
+fn a_new_sandbox_gives_no_id_of_an_earlier_one() {
+    let first_id = || {
+        let sandbox = sandbox(1);
+        zapster(&sandbox, "a", "i", "one");
+        sandbox.deliveries().remove(0).message_id
+    };
+    assert_ne!(first_id(), first_id());
+}
+
+#[test]
 fn wappfy_counts_every_route_and_sends_no_retry_after() {
     let sandbox = sandbox(2);
     let body = r#"{"to":"5511999999999","type":"text","body":"hi"}"#;

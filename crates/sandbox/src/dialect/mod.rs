@@ -83,7 +83,7 @@ pub(crate) trait Wire {
 
     fn route<'a>(&self, request: &'a Parts, path: &[&'a str], body: &'a Value) -> Route<'a>;
 
-    /// The id of the sandbox's `number`th message.
+    /// Writes a message's number as its id.
     fn message_id(&self, number: u64) -> String {
         format!("3EB0{number:018X}")
     }
