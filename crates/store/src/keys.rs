@@ -27,7 +27,7 @@ pub(crate) const REGISTRY_CHANNEL: &str = "ritmo:registry";
 /// A brace in a name would end its hash tag early.
 const BRACES: &AsciiSet = &CONTROLS.add(b'{').add(b'}').add(b'%');
 
-fn tagged(kind: &str, name: &str) -> String {
+pub(crate) fn tagged(kind: &str, name: &str) -> String {
     let mut key = String::with_capacity(kind.len() + name.len() + 2);
     key.extend([kind, "{"].into_iter().chain(utf8_percent_encode(name, BRACES)).chain(["}"]));
     key

@@ -15,6 +15,7 @@ use accounts::OldRegistry;
 use budget::OldBudget;
 use futures_util::future::try_join_all;
 use ritmo_core::BudgetId;
+use serde::Deserialize;
 
 use super::CURRENT;
 use crate::{
@@ -52,7 +53,15 @@ pub(super) async fn upgrade(store: &Store, stop_in: Duration) -> Result<(), Stor
         // Taken first, so that their barriers vouch for all of the stage, or fail.
         let primaries = store.0.primaries().await?;
         let next = match mark.as_str() {
-            OLD => COPYING,
+            OLD => {
+                // 0.1.0 takes jobs on some set-ups that this release refuses, and could not go on.
+                if let Err(refusal) = primaries.iter().try_for_each(Primary::can_confirm)
+                    && has_taken_jobs(store).await?
+                {
+                    return Err(refusal);
+                }
+                COPYING
+            }
             COPYING => {
                 tracing::info!("upgrading the data from format 1");
                 tokio::time::sleep(stop_in).await;
@@ -78,6 +87,24 @@ pub(super) async fn upgrade(store: &Store, stop_in: Duration) -> Result<(), Stor
 
 async fn mark(store: &Store) -> Result<Option<String>, StoreError> {
     store.0.primary(keys::FORMAT).await?.command(redis::cmd("GET").arg(keys::FORMAT)).await
+}
+
+async fn has_taken_jobs(store: &Store) -> Result<bool, StoreError> {
+    #[derive(Deserialize)]
+    struct OldOutbox {
+        last_id: u64,
+    }
+    for (account, _) in hash(store, "accounts").await? {
+        let packed = get(store, &keys::tagged(OUTBOXES, &account)).await?.unwrap_or_default();
+        if rmp_serde::from_slice(&packed).is_ok_and(|it: OldOutbox| it.last_id > 0) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn get(store: &Store, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+    store.0.primary(key).await?.command(redis::cmd("GET").arg(key)).await
 }
 
 async fn budget_keys(store: &Store) -> Result<Vec<String>, StoreError> {
@@ -120,9 +147,7 @@ async fn read_budget(
     store: &Store,
     key: &str,
 ) -> Result<Option<(BudgetId, OldBudget)>, StoreError> {
-    let packed: Option<Vec<u8>> =
-        store.0.primary(key).await?.command(redis::cmd("GET").arg(key)).await?;
-    let Some(packed) = packed else { return Ok(None) };
+    let Some(packed) = get(store, key).await? else { return Ok(None) };
     let id = keys::name_in(key).and_then(|id| id.parse().ok());
     let read = id.zip(OldBudget::read(&packed));
     if read.is_none() {

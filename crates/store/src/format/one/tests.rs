@@ -25,6 +25,7 @@ use crate::{
 };
 
 const BUDGETS_RDB: &[u8] = include_bytes!("budgets.rdb");
+const FIRST_RDB: &[u8] = include_bytes!("../../outbox/tests/format-1.rdb");
 const SAVED_AT: f64 = 1_798_896_293_055.0;
 
 /// Every key of a snapshot, as DUMP gives it.
@@ -140,13 +141,24 @@ async fn accounts_keep_their_budgets_and_orders_when_their_workers_come_back() {
 #[tokio::test]
 async fn the_first_snapshot_opens_paused_and_capped() {
     let redis = Redis::with(&[]);
-    redis.load(include_bytes!("../../outbox/tests/format-1.rdb"));
+    redis.load(FIRST_RDB);
+    redis.query::<()>(&["CONFIG", "SET", "appendonly", "yes", "appendfsync", "always"]).unwrap();
     let store = connect(&redis.url());
-    upgrade(&store, Duration::ZERO).await.unwrap();
+    let is_upgraded = async || upgrade(&store, Duration::ZERO).await.is_ok();
+    ritmo_testkit::eventually("Redis has written its first AOF", is_upgraded).await;
     let registry = Registry::new(store.clone());
     registry.loaded().await.unwrap();
     assert_eq!(orders(&registry, "token"), (true, "2/1s".into()));
     assert_eq!(Vec::from_iter(store.outbox_names().await.unwrap()), ["shop"]);
+}
+
+#[tokio::test]
+async fn jobs_stay_with_the_old_release_on_a_redis_that_this_one_would_refuse() {
+    let redis = Redis::with(&[]);
+    redis.load(FIRST_RDB);
+    let result = upgrade(&connect(&redis.url()), Duration::ZERO).await;
+    assert!(matches!(result, Err(StoreError::NotDurable(_))), "{result:?}");
+    assert_eq!(redis.query(&["GET", keys::FORMAT]), Ok(OLD.to_owned()));
 }
 
 /// Runs `work` until it has waited `waits` times. Returns whether it has ended.
