@@ -145,11 +145,15 @@ fn international(digits: String) -> Result<String, Invalid> {
     if digits.starts_with('0') {
         return Err(fault("begins with 0, and no country code does"));
     }
-    if !DIGITS.contains(&digits.len()) {
-        return Err(fault("must have 7 to 15 digits, with the country code"));
-    }
-    numbering::check(&digits)
-        .map_err(|problem| fault(&format!("{problem}; write an id that is no number as id:ID")))
+    let plain = numbering::check(&of_fit_length(digits)?)
+        .map_err(|problem| fault(&format!("{problem}; write an id that is no number as id:ID")))?;
+    // It may have lost a trunk prefix.
+    of_fit_length(plain)
+}
+
+fn of_fit_length(digits: String) -> Result<String, Invalid> {
+    let unfit = || fault("must have 7 to 15 digits, with the country code");
+    DIGITS.contains(&digits.len()).then_some(digits).ok_or_else(unfit)
 }
 
 /// Older groups' ids are two numbers joined by a hyphen.
@@ -222,6 +226,7 @@ mod tests {
             ("(79) 99999-9999", "national"),
             ("011999999999", "begins with 0"),
             ("+55 11", "7 to 15"),
+            ("+43 0 8743", "7 to 15"),
             ("120363279776130958", "7 to 15"),
             ("5511999999999 / 5511888888888", "neither"),
             ("+55 99999-0001", "not a number of +55"),
